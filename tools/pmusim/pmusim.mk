@@ -6,7 +6,8 @@ PMUSIM := tools/pmusim
 PACKAGES += g++ patch rsync lz4 xz-utils python3 busybox-static qemu-system-x86
 
 .PHONY: pmusim
-pmusim: $(B)/bin/bochs
+pmusim: $(B)/bin/bochs $(B)/pmusim/firmware $(B)/pmusim/init \
+	$(patsubst $(PMUSIM)/%.c,$(B)/%,$(wildcard $(PMUSIM)/workloads/*.c))
 
 # The directories are listed so that removing a file rebuilds too.
 $(B)/bin/bochs: $(B)/src/bochs.id $(wildcard $(addprefix $(PMUSIM)/, \
@@ -15,5 +16,20 @@ $(B)/bin/bochs: $(B)/src/bochs.id $(wildcard $(addprefix $(PMUSIM)/, \
 	mkdir -p $(@D)
 	cp $(B)/bochs/tree/bochs $@.new
 	mv $@.new $@
+
+$(B)/pmusim/firmware: $(PMUSIM)/firmware.S
+	mkdir -p $(@D)
+	gcc -c -o $@.o $<
+	objcopy -O binary -j .text $@.o $@
+
+$(B)/pmusim/init: $(wildcard $(PMUSIM)/init/*) $(PMUSIM)/bochs/port_abi.h
+	mkdir -p $(@D)
+	gcc -O2 -Wall -Wextra -D_GNU_SOURCE -static -s -o $@ $(filter %.c,$^)
+
+# -O1 turns no call into a jump.  The tests rely on fixed addresses.
+$(B)/workloads/%: $(PMUSIM)/workloads/%.c $(PMUSIM)/workloads/workload.h
+	mkdir -p $(@D)
+	gcc -O1 -Wall -Wextra -ffreestanding -fno-stack-protector -fno-pie -no-pie \
+		-static -nostdlib -Wl,--build-id -o $@ $<
 
 -include $(PMUSIM)/model/model.mk

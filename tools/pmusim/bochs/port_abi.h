@@ -28,6 +28,7 @@ enum port_channel {
 	PORT_FAILURE,	/* why the machine cannot go on */
 	PORT_STATS,	/* no buffer: Bochs sends a struct pmusim_stats */
 	PORT_STDIN,	/* fills the buffer: RAX is the length, or -1 at the end */
+	PORT_VMM,	/* QEMU's messages, and the guest's console */
 };
 
 #endif

@@ -1,0 +1,155 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The boot loader: lays out RAM as firmware.S and the kernel expect to find it.
+
+The kernel's side is Documentation/arch/x86/boot.rst and zero-page.rst.
+"""
+import struct
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from . import UsageError
+
+MIB = 1 << 20
+
+MP_POINTER = 0x10
+MP_TABLE = 0x1000
+PAGE_TABLES = 0x2000
+ENTRY_POINT = 0x6000
+BOOT_PARAMS = 0x7000
+COMMAND_LINE = 0x8000
+PAGE_DIRECTORIES = 0xa000
+LOW_IMAGE_END = 0xe000
+LOW_RAM_END = 0x9f000
+
+# Offsets in struct boot_params.  From SETUP_SECTS on, a bzImage starts with the same fields.
+E820_ENTRIES = 0x1e8
+SETUP_SECTS = 0x1f1
+HEADER_LENGTH = 0x201
+HEADER_MAGIC = 0x202
+TYPE_OF_LOADER = 0x210
+RAMDISK = 0x218
+CMD_LINE_PTR = 0x228
+CMDLINE_SIZE = 0x238
+PAYLOAD = 0x248
+INIT_SIZE = 0x260
+E820_TABLE = 0x2d0
+
+DECOMPRESSORS = {b"\x02\x21": "lz4", b"\xfd7": "xz", b"\x1f\x8b": "gzip", b"\x28\xb5": "zstd"}
+
+# The contents of RAM, by physical address
+Images = dict[int, bytes]
+
+
+@dataclass
+class Kernel:
+    header: bytes
+    address: int
+    entry: int
+    image: bytes
+
+    def field(self, offset: int) -> int:
+        return int.from_bytes(self.header[offset:offset + 4], "little")
+
+
+def extract_vmlinux(path: Path, bzimage: bytes) -> bytes:
+    offset, length = struct.unpack_from("<II", bzimage, PAYLOAD)
+    start = (bzimage[SETUP_SECTS] + 1) * 512 + offset
+    payload = bzimage[start:start + length]
+    tool = DECOMPRESSORS.get(payload[:2])
+    if len(payload) < length:
+        raise UsageError(f"{path} is cut short")
+    if not tool:
+        raise UsageError(f"{path} is compressed with none of {', '.join(DECOMPRESSORS.values())}")
+
+    # Kbuild appends the size, unless the format ends with it anyway.
+    result = subprocess.run([tool, "-dc"], input=payload if tool == "gzip" else payload[:-4],
+                            capture_output=True)
+    if result.returncode:
+        raise UsageError(f"{path} is damaged: {result.stderr.decode(errors='replace').strip()}")
+    return result.stdout
+
+
+def load_kernel(path: Path) -> Kernel:
+    """Unpack a bzImage here, where that is a hundred times as fast as in the machine."""
+    bzimage = path.read_bytes()
+    if bzimage[HEADER_MAGIC:HEADER_MAGIC + 4] != b"HdrS" or len(bzimage) < E820_TABLE:
+        raise UsageError(f"{path} is not a bzImage")
+    elf = extract_vmlinux(path, bzimage)
+    if not elf.startswith(b"\x7fELF\x02"):
+        raise UsageError(f"{path} is not a 64-bit kernel")
+
+    entry, table = struct.unpack_from("<QQ", elf, 0x18)
+    entry_size, count = struct.unpack_from("<HH", elf, 0x36)
+    headers = [struct.unpack_from("<I4xQ8xQQ", elf, table + i * entry_size) for i in range(count)]
+    segments = sorted((address, elf[offset:offset + size])
+                      for kind, offset, address, size in headers if kind == 1)
+    base = segments[0][0]
+    image = b""
+    for address, data in segments:
+        image = image.ljust(address - base, b"\0") + data
+    return Kernel(bzimage[:HEADER_MAGIC + bzimage[HEADER_LENGTH]], base, entry, image)
+
+
+def with_checksum(table: bytes, offset: int) -> bytes:
+    return table[:offset] + bytes([-sum(table) & 0xff]) + table[offset + 1:]
+
+
+def mp_table(cpus: int) -> Images:
+    """The CPUs and the ISA interrupts, as the MultiProcessor Specification 1.4 lists them."""
+    ioapic_id = cpus
+    entries = [struct.pack("<4B16x", 0, cpu, 0x14, 3 if cpu == 0 else 1) for cpu in range(cpus)]
+    entries.append(struct.pack("<2B6s", 1, 0, b"ISA   "))
+    entries.append(struct.pack("<4BI", 2, ioapic_id, 0x11, 1, 0xfec00000))
+    entries += [struct.pack("<2BH4B", 3, 0, 0, 0, irq, ioapic_id, irq or 2)
+                for irq in range(16) if irq != 2]
+    body = b"".join(entries)
+    header = struct.pack("<4sHBx8s12s6xHI4x", b"PCMP", 44 + len(body), 4, b"PMUSIM  ",
+                         b"PC".ljust(12), len(entries), 0xfee00000)
+    pointer = struct.pack("<4sI2B6x", b"_MP_", MP_TABLE, 1, 4)
+    return {MP_POINTER: with_checksum(pointer, 10), MP_TABLE: with_checksum(header + body, 7)}
+
+
+def page_tables() -> Images:
+    """Map the first 4 GiB to themselves, in pages of 2 MiB."""
+    table, large_page = 0x3, 0x83
+    pdpt = PAGE_TABLES + 0x1000
+    return {
+        PAGE_TABLES: struct.pack("<Q", pdpt | table),
+        pdpt: struct.pack("<4Q", *(PAGE_DIRECTORIES + i * 0x1000 | table for i in range(4))),
+        PAGE_DIRECTORIES: struct.pack("<2048Q", *(i * 2 * MIB | large_page for i in range(2048))),
+    }
+
+
+def boot_params(kernel: Kernel, ram: int, initrd_address: int, initrd_size: int) -> bytes:
+    params = bytearray(0x1000)
+    params[SETUP_SECTS:len(kernel.header)] = kernel.header[SETUP_SECTS:]
+    params[TYPE_OF_LOADER] = 0xff
+    struct.pack_into("<II", params, RAMDISK, initrd_address, initrd_size)
+    struct.pack_into("<I", params, CMD_LINE_PTR, COMMAND_LINE)
+    params[E820_ENTRIES] = 2
+    struct.pack_into("<QQIQQI", params, E820_TABLE, 0, LOW_RAM_END, 1, MIB, ram - MIB, 1)
+    return bytes(params)
+
+
+def lay_out(kernel: Kernel, arguments: bytes, initrd: bytes, ram: int, cpus: int) -> Images:
+    if len(arguments) > kernel.field(CMDLINE_SIZE):
+        raise UsageError(f"the kernel's arguments take {len(arguments)} bytes, "
+                         f"and it accepts {kernel.field(CMDLINE_SIZE)}")
+    # The kernel holds the files twice while it unpacks them.
+    room = (ram - kernel.address - kernel.field(INIT_SIZE)) * 2 // 5
+    if len(initrd) > room:
+        raise UsageError(f"the machine's files take {len(initrd) // MIB} MiB, "
+                         f"and it has room for {room // MIB}: --add less")
+
+    initrd_address = (ram - len(initrd)) & -MIB
+    low = bytearray(LOW_IMAGE_END)
+    for address, data in {
+        **mp_table(cpus),
+        **page_tables(),
+        ENTRY_POINT: struct.pack("<Q", kernel.entry),
+        BOOT_PARAMS: boot_params(kernel, ram, initrd_address, len(initrd)),
+        COMMAND_LINE: arguments,
+    }.items():
+        low[address:address + len(data)] = data
+    return {0: bytes(low), kernel.address: kernel.image, initrd_address: initrd}

@@ -1,0 +1,86 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""From the options to the contents of the host's RAM.  init/init.c describes /job."""
+import os
+import struct
+from argparse import Namespace
+from pathlib import Path
+
+from . import boot, built, rootfs
+from .bochs import HOST_RAM, TICKS_PER_SECOND
+
+GUEST_RAM = 384 * boot.MIB
+
+BOTH_KERNELS = [
+    # The console is slow, so it shows only a crash.  init relays the rest of the log.
+    "console=ttyS0,115200", "loglevel=1", "8250.nr_uarts=1", "printk.devkmsg=on",
+    # A crash ends in a triple fault, which stops Bochs or QEMU.
+    "oops=panic", "panic=-1", "reboot=t",
+    # Emulated time makes perf's interrupts look slow, and perf would throttle.
+    "sysctl.kernel.perf_cpu_time_max_percent=0",
+    # The rest only saves time, some of it only in a distribution's kernel.
+    "mitigations=off", "tsc=reliable", "no_timer_check", "acpi=off", "pci=off",
+    "rootfstype=ramfs", "cryptomgr.notests", "init_on_alloc=0",
+]
+HOST_KERNEL = [f"tsc_early_khz={TICKS_PER_SECOND // 1000}", "kvm_intel.nested=1"]
+MEDIATED = ["kvm_intel.enable_mediated_pmu=1"]
+
+
+def kernel(name: str) -> boot.Kernel:
+    named = name in ("stock", "patched")
+    return boot.load_kernel(built(f"{name}/bzImage") if named else Path(name))
+
+
+def kernel_arguments(words: list[str]) -> bytes:
+    return os.fsencode(" ".join(BOTH_KERNELS + words))
+
+
+def argv(words: list[str]) -> bytes:
+    return b"".join(os.fsencode(word) + b"\0" for word in words)
+
+
+def add_command(root: rootfs.RootFS, options: Namespace) -> None:
+    root.add("/job/command", argv(options.command or ["/bin/sh"]))
+    if options.terminal:
+        size = os.get_terminal_size()
+        root.add("/job/terminal", struct.pack("4H", size.lines, size.columns, 0, 0))
+    elif not options.command:
+        root.add("/job/stdin")
+    if options.out:
+        root.add("/job/out")
+
+
+def add_guest(host: rootfs.RootFS, options: Namespace) -> None:
+    guest = host.copy()
+    guest.add("/job/guest")
+    if options.beside is not None:
+        guest.add("/job/cue")
+    add_command(guest, options)
+    images = boot.lay_out(kernel(options.guest_kernel or "stock"),
+                          kernel_arguments(options.guest_append), guest.archive(), GUEST_RAM, 1)
+
+    host.add_file("/guest/firmware", built("pmusim/firmware"))
+    qemu = [rootfs.QEMU, "-nodefaults", "-no-user-config", "-display", "none", "-no-reboot",
+            "-machine", "microvm,accel=kvm,acpi=off,x-option-roms=off",
+            "-cpu", options.guest_cpu or "host,migratable=off",
+            "-m", f"{GUEST_RAM // boot.MIB}M", "-bios", "/guest/firmware",
+            "-serial", "file:/dev/stderr", "-debugcon", "file:/dev/stdout"]
+    for address, data in images.items():
+        host.add(f"/guest/{address:x}", data)
+        qemu += ["-device", f"loader,file=/guest/{address:x},addr={address},force-raw=on"]
+    host.add("/job/vmm", argv(qemu))
+
+
+def host_images(options: Namespace) -> boot.Images:
+    host_kernel = kernel(options.kernel)
+    root = rootfs.common(options.add)
+    if options.guest:
+        add_guest(root, options)
+    else:
+        add_command(root, options)
+    rootfs.add_qemu(root)
+    if options.beside is not None:
+        root.add("/job/beside", argv(["/bin/sh", "-c", options.beside]))
+
+    words = HOST_KERNEL + (MEDIATED if options.mode == "mediated" else []) + options.append
+    return boot.lay_out(host_kernel, kernel_arguments(words), root.archive(), HOST_RAM,
+                        options.smp)

@@ -1,0 +1,132 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""One run: start the machine, pass on what it sends, and say how it ended."""
+import contextlib
+import signal
+import sys
+import termios
+import tty
+from argparse import Namespace
+from typing import Iterator, Optional
+
+from . import UsageError, job, options, outdir, port
+from .bochs import Bochs
+from .klog import KernelLog
+from .port import Channel
+
+BAD_USAGE = 2
+TIMED_OUT = 124
+MACHINE_FAILED = 125
+
+
+def say(message: str) -> None:
+    print(f"pmusim: {message}", file=sys.stderr, flush=True)
+
+
+def show(log: KernelLog, lines: list[str]) -> None:
+    for line in lines:
+        print(f"{log.owner}: {line}", file=sys.stderr, flush=True)
+
+
+@contextlib.contextmanager
+def raw_terminal() -> Iterator[None]:
+    saved = termios.tcgetattr(0)
+    tty.setraw(0, termios.TCSANOW)
+    try:
+        yield
+    finally:
+        termios.tcsetattr(0, termios.TCSADRAIN, saved)
+
+
+class Run:
+    def __init__(self, opts: Namespace) -> None:
+        self.opts = opts
+        self.host = KernelLog("host")
+        self.guest = KernelLog("guest")
+        self.kept = {channel: bytearray() for channel in (Channel.ARCHIVE, Channel.VMM)}
+        self.stats: list[bytes] = []
+        self.status: Optional[int] = None
+        self.failure: Optional[str] = "the host stopped"
+        self.timed_out = False
+
+    def receive(self, channel: int, data: bytes) -> None:
+        if channel in (Channel.STDOUT, Channel.STDERR):
+            stream = sys.stdout if channel == Channel.STDOUT else sys.stderr
+            stream.buffer.write(data)
+            stream.buffer.flush()
+        elif channel in (Channel.HOST_LOG, Channel.GUEST_LOG):
+            log = self.host if channel == Channel.HOST_LOG else self.guest
+            text = log.add_record(data)
+            if self.opts.verbose:
+                show(log, text.splitlines())
+        elif channel == Channel.STATS:
+            self.stats.append(data)
+        elif channel == Channel.STATUS:
+            self.status = data[0]
+        else:
+            self.kept[Channel(channel)] += data
+
+    def follow(self, machine: Bochs) -> None:
+        try:
+            for channel, data in port.frames(machine.port, self.opts.timeout):
+                if channel == Channel.DONE:
+                    self.failure = "the guest stopped" if self.status is None else None
+                    break
+                if channel == Channel.FAILURE:
+                    self.failure = f"init failed: {data.decode(errors='replace')}"
+                    break
+                self.receive(channel, data)
+        except TimeoutError:
+            self.timed_out = True
+        finally:
+            machine.stop()
+        self.host.add_console(machine.last_words())
+        self.guest.add_console(self.kept[Channel.VMM].decode(errors="replace").splitlines())
+
+    def conclude(self) -> int:
+        if self.opts.stats and len(self.stats) == 2:
+            say(port.stats_line(*self.stats))
+        if self.opts.out and self.status is not None:
+            if not outdir.unpack(bytes(self.kept[Channel.ARCHIVE]), self.opts.out):
+                self.failure = f"--out: could not write everything to {self.opts.out}"
+
+        buggy = [log for log in (self.host, self.guest) if log.report()]
+        for log in buggy:
+            say(f"the {log.owner} kernel reported a bug:")
+            show(log, log.report())
+        if buggy:
+            return MACHINE_FAILED
+        if self.timed_out:
+            say(f"timed out after {self.opts.timeout:g} seconds")
+            return TIMED_OUT
+        if self.failure or self.status is None:
+            say(f"{self.failure}; the logs end with:")
+            for log in self.host, self.guest:
+                show(log, log.tail())
+            return MACHINE_FAILED
+        return self.status
+
+
+def main() -> int:
+    # Leave by an exception, so that the terminal is restored.
+    for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
+        signal.signal(number, lambda caught, _: sys.exit(128 + caught))
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+
+    opts = options.parse()
+    try:
+        images = job.host_images(opts)
+        if opts.out:
+            outdir.prepare(opts.out)
+        machine = Bochs(opts, images)
+    except UsageError as error:
+        say(str(error))
+        return BAD_USAGE
+    except OSError as error:
+        say(f"{error.filename}: {error.strerror}")
+        return BAD_USAGE
+    del images
+
+    run = Run(opts)
+    with raw_terminal() if opts.terminal else contextlib.nullcontext():
+        run.follow(machine)
+    return run.conclude()

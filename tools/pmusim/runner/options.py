@@ -1,0 +1,82 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The command line."""
+import argparse
+import math
+import sys
+from pathlib import Path
+from typing import Callable
+
+from .bochs import CPU_MODELS
+
+MAX_CPUS = 8  # CONFIG_NR_CPUS in kernel.config
+DEFAULT_TIMEOUT = 600
+
+
+def integer(low: int, high: int) -> Callable[[str], int]:
+    def convert(text: str) -> int:
+        if not (text.isascii() and text.isdigit() and low <= int(text) <= high):
+            raise argparse.ArgumentTypeError(f"{text!r} is not a number from {low} to {high}")
+        return int(text)
+    return convert
+
+
+def seconds(text: str) -> float:
+    try:
+        value = float(text)
+    except ValueError:
+        value = math.nan
+    if not 0 < value < math.inf:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a positive number of seconds")
+    return value
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="pmusim", usage="%(prog)s [OPTION]... [-- COMMAND [ARG]...]", allow_abbrev=False,
+        description="Run COMMAND, or a shell, on an emulated Intel host or in a KVM guest on it.",
+        epilog="The exit status is COMMAND's; 124 after a timeout; 125 when the machine failed, "
+               "as with a WARN in either kernel; 2 for a bad option.")
+    add = parser.add_argument
+    add("--cpu", choices=CPU_MODELS, default="icx", help="the host's CPU (default: icx)")
+    add("--mode", choices=["perf", "mediated"], default="perf", help="KVM's vPMU (default: perf)")
+    add("--kernel", metavar="patched|stock|FILE", default="patched",
+        help="the host's kernel (default: patched)")
+    add("--smp", metavar="N", type=integer(1, MAX_CPUS), default=1, help="host CPUs (default: 1)")
+    add("--append", metavar="ARGS", action="append", default=[], help="host kernel arguments")
+    add("--guest", action="store_true", help="run COMMAND in a guest, under QEMU and KVM")
+    add("--guest-kernel", metavar="stock|patched|FILE", help="the guest's kernel (default: stock)")
+    add("--guest-append", metavar="ARGS", action="append", default=[],
+        help="guest kernel arguments")
+    add("--guest-cpu", metavar="MODEL", help="QEMU's -cpu (default: host,migratable=off)")
+    add("--beside", metavar="SHELL", help="meanwhile, run this on the host and drop its output")
+    add("--add", metavar="FILE", type=Path, action="append", default=[],
+        help="put FILE, with its shared libraries, into the working directory")
+    add("--out", metavar="DIR", type=Path, help="bring back what COMMAND writes under $OUT")
+    add("--stats", action="store_true", help="print what COMMAND cost, as counts, to stderr")
+    add("--timeout", metavar="SECONDS", type=seconds,
+        help=f"give up after this much real time (default: {DEFAULT_TIMEOUT}; none for a shell)")
+    add("--skid", metavar="N", type=integer(0, 100000),
+        help="the most instructions by which a PMI is late")
+    add("--seed", metavar="N", type=integer(0, 2**32 - 1), help="seeds the model's random choices")
+    add("--verbose", action="store_true", help="print both kernels' logs to stderr as they come")
+    return parser
+
+
+def parse() -> argparse.Namespace:
+    words = sys.argv[1:]
+    split = words.index("--") if "--" in words else len(words)
+    parser = make_parser()
+    options, unknown = parser.parse_known_args(words[:split])
+    if unknown and unknown[0].startswith("-"):
+        parser.error(f"unknown option {unknown[0]}")
+    if unknown:
+        parser.error(f"put -- before the command {unknown[0]!r}")
+    for name in "kernel", "append", "cpu":
+        if getattr(options, f"guest_{name}") not in (None, []) and not options.guest:
+            parser.error(f"--guest-{name} needs --guest")
+
+    options.command = words[split + 1:]
+    options.terminal = not options.command and sys.stdin.isatty() and sys.stdout.isatty()
+    if options.command and options.timeout is None:
+        options.timeout = DEFAULT_TIMEOUT
+    return options
