@@ -1,0 +1,98 @@
+# SPDX-License-Identifier: GPL-2.0-only
+# "make help" lists the targets; Documentation/series.md explains them.
+
+MAKEFLAGS += -j$(shell nproc) --no-print-directory
+.DEFAULT_GOAL := all
+.DELETE_ON_ERROR:
+.SILENT:
+.SUFFIXES:
+
+# The user's settings reach recipes through the environment, so that they stay
+# text, and under other names, since kbuild has its own idea of V.
+SETTINGS := LINUX BOCHS SPARSE SIGNOFF V
+$(foreach name,$(SETTINGS),$(eval export VPMU_$(name) ?= $$(value $(name))))
+unexport $(SETTINGS)
+MAKEOVERRIDES :=
+
+CACHE := "$${XDG_CACHE_HOME:-$$HOME/.cache}/kvm-vpmu"
+B := build
+ABS := $(shell tools/series/build-dir $(CACHE))
+ifeq ($(ABS),)
+$(error no place to build)
+endif
+STEP := tools/series/step
+
+export PATH := /usr/lib/ccache:$(PATH)
+export CCACHE_DIR := $(shell printf %s $(CACHE)/ccache)
+export CCACHE_BASEDIR := $(ABS)
+export CCACHE_NOHASHDIR := 1
+export PYTHONDONTWRITEBYTECODE := 1
+
+PACKAGES := bc bison build-essential ca-certificates ccache flex git libelf-dev lz4 \
+	pkgconf python3 xz-utils zlib1g-dev
+TEST_PACKAGES := flake8 git-email libnuma-dev mypy python3-git python3-ply shellcheck uuid-dev
+
+include tools/series/linux.mk
+include tools/pmusim/pmusim.mk
+
+.PHONY: all demo test lint tree export patches apply help programs FORCE
+
+# Packages come first, so each of these three goes on in a second make.
+all: ## build all that pmusim needs
+	tools/series/packages $(PACKAGES)
+	$(MAKE) programs
+
+demo: all ## profile branches in a guest on the emulated machine, from nothing
+	tools/pmusim/demo
+
+test: SUITES := test-build test-lint test-tools pmusim-unit test-matrix
+test: ## run the lint checks, the unit tests and the emulated matrix
+lint: SUITES := test-lint
+lint: ## run the lint checks alone
+test lint:
+	tools/series/packages $(PACKAGES) $(TEST_PACKAGES)
+	tools/series/tally $(MAKE) $(SUITES)
+
+tree: $(B)/src/linux.id ## assemble the series as a git tree in build/linux
+	tools/series/assemble $(B)/src/linux $(B)/linux
+
+export: ## write the commits of build/linux back into the checkout
+	tools/series/export $(B)/linux
+
+patches: tree ## write mails into build/patches; SIGNOFF=1 signs off, V=2 marks a version
+	tools/series/mail --signoff="$$VPMU_SIGNOFF" --version="$$VPMU_V" $(B)/linux $(B)/patches
+
+apply: ## put the series on a new branch of your kernel tree, LINUX=DIR
+	tools/series/apply -- $(B)/linux "$$VPMU_LINUX"
+
+help: ## list the targets
+	sed -n 's/^\([a-z]*\):.* ## /\1\t/p' Makefile | expand -t 10 | sed 's/^/make /'
+	echo 'LINUX=, BOCHS= and SPARSE= take a tree, tarball or git URL in place of a download.'
+
+programs: $(B)/stock/bzImage $(B)/patched/bzImage $(B)/bin/perf pmusim
+	:
+
+# An .id file's date moves only when the source beside it changes.
+$(B)/src/linux.id: ORIGIN := "$$VPMU_LINUX"
+$(B)/src/bochs.id: ORIGIN := "$$VPMU_BOCHS"
+$(B)/src/sparse.id: ORIGIN := "$$VPMU_SPARSE"
+$(B)/src/linux.id $(B)/src/bochs.id $(B)/src/sparse.id: $(B)/src/%.id: FORCE
+	tools/series/fetch -- $* $(@D) $(CACHE)/downloads $(ORIGIN)
+
+$(B)/bin/sparse: $(B)/src/sparse.id
+	+$(STEP) sparse 'Building sparse' $(MAKE) -C $(B)/src/sparse sparse
+	install -D $(B)/src/sparse/sparse $@
+
+.PHONY: test-build test-lint test-tools test-matrix
+
+test-build: programs selftests $(B)/bin/sparse
+	echo 'ok build'
+
+test-lint: $(B)/linux/.lint/.config $(B)/bin/sparse
+	tools/lint/lint $(B)/linux $(B)/bin/sparse
+
+test-tools:
+	tools/series/tests/run
+
+test-matrix: programs selftests
+	tests/matrix

@@ -1,0 +1,67 @@
+# SPDX-License-Identifier: GPL-2.0-only
+# What is built from Linux's source: the two kernels, perf and the selftests.
+
+$(B)/linux.id: $(B)/src/linux.id FORCE
+	tools/series/assemble --keep $(B)/src/linux $(B)/linux
+
+# Kernels.  With the objects directly below the source, kbuild names every file
+# by a relative path, so ccache serves one tree from another's build.
+
+CONFIGS := $(B)/src/linux/.obj/.config $(B)/linux/.obj/.config $(B)/linux/.lint/.config
+$(CONFIGS): tools/pmusim/kernel.config $(B)/src/linux.id
+	tools/series/configure $(dir $(@D)) $(notdir $(@D)) $(filter tools/pmusim/%,$^) \
+		$(filter tools/lint/%,$^)
+$(filter $(B)/linux/%,$(CONFIGS)): | $(B)/linux.id
+$(B)/linux/.lint/.config: tools/lint/kernel.config
+
+# Compiling ccache's preprocessed text saves a second pass on each miss.
+KBUILD := O=.obj CCACHE_NOCPP2=1 LOCALVERSION= KBUILD_BUILD_USER=kvm-vpmu \
+	KBUILD_BUILD_HOST=pmusim KBUILD_BUILD_VERSION=1 KBUILD_BUILD_TIMESTAMP=1970-01-01
+
+$(B)/stock/bzImage: $(B)/src/linux/.obj/.config
+$(B)/patched/bzImage: $(B)/linux/.obj/.config $(B)/linux.id | $(B)/stock/bzImage
+$(B)/stock/bzImage: TREE := $(B)/src/linux
+$(B)/patched/bzImage: TREE := $(B)/linux
+$(B)/stock/bzImage $(B)/patched/bzImage: $(B)/%/bzImage:
+	+$(STEP) -n 1400 $* 'Building the $* kernel' $(MAKE) -C $(TREE) $(KBUILD) bzImage
+	install -D -m 644 $(TREE)/.obj/arch/x86/boot/bzImage $@
+
+# perf, from the stock source: with symbols and the events of pmusim's CPUs, and
+# little else.  DEBUG=1 only makes way for -O1, which compiles twice as fast.
+
+PERF_WITHOUT := AIO BABELTRACE2 CAPSTONE DEMANGLE JVMTI LIBBPF LIBDEBUGINFOD LIBDW LIBLLVM \
+	LIBNUMA LIBPFM4 LIBPYTHON LIBTRACEEVENT LIBUNWIND LIBZSTD LZMA PERF_READ_VDSO32 \
+	PERF_READ_VDSOX32 RUST SDT SHELLCHECK SLANG
+PERF_OBJ := $(ABS)/src/linux/.obj/perf
+PERF_MODELS := broadwellx,skylakex,cascadelakex,icelakex
+PERF_MODELS := $(PERF_MODELS),sapphirerapids,graniterapids,clearwaterforest
+
+$(B)/bin/perf: $(B)/src/linux.id
+	mkdir -p $(PERF_OBJ)
+	+$(STEP) -n 1170 perf 'Building perf' $(MAKE) -C $(B)/src/linux/tools/perf -f Makefile.perf \
+		O=$(PERF_OBJ) $(PERF_WITHOUT:%=NO_%=1) BUILD_BPF_SKEL=0 WERROR=0 \
+		DEBUG=1 EXTRA_CFLAGS='-O1 -gtoggle -DNDEBUG' \
+		PYTHON=python3 JEVENTS_MODEL=$(PERF_MODELS) INTELS= ZENS= $(PERF_OBJ)/perf
+	install -D $(PERF_OBJ)/perf $@
+
+# KVM's selftests: these of upstream's, and all that the series adds.
+
+UPSTREAM_SELFTESTS := x86/pmu_counters_test x86/pmu_event_filter_test x86/state_test \
+	x86/vmx_pmu_caps_test
+KVM_TESTS := $(B)/linux/tools/testing/selftests/kvm
+OUR_SELFTESTS = $(basename $(shell git -C $(KVM_TESTS) diff --relative --name-only \
+	--no-renames --diff-filter=A base -- '*.c' ':!lib'))
+SELFTESTS = $(addprefix $(ABS)/obj/selftests/,$(UPSTREAM_SELFTESTS) $(OUR_SELFTESTS))
+
+.PHONY: selftests
+selftests: $(B)/selftests.id
+$(B)/selftests.id: $(B)/linux.id tools/series/linux.mk
+	+$(STEP) -n 1050 headers 'Installing the UAPI headers' \
+		$(MAKE) -C $(B)/linux O=$(ABS)/obj/headers headers
+	mkdir -p $(B)/obj/selftests $(B)/selftests
+	+$(STEP) selftests 'Building the selftests' $(MAKE) -C $(KVM_TESTS) \
+		OUTPUT=$(ABS)/obj/selftests LINUX_HDR_PATH=$(ABS)/obj/headers/usr/include \
+		KHDR_INCLUDES= EXTRA_CFLAGS='-g0 -Werror' $(SELFTESTS)
+	rm -f $(B)/selftests/*
+	install $(SELFTESTS) $(B)/selftests
+	touch $@

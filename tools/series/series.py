@@ -1,0 +1,147 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The series as the checkout holds it: patches/, and our files at their kernel paths."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import datetime
+from email.utils import format_datetime, parsedate_to_datetime
+from pathlib import Path
+from typing import NamedTuple
+
+from common import Error, decode, is_executable
+
+SERIES = "patches/series"
+SERIES_HEADER = """\
+# SPDX-License-Identifier: GPL-2.0-only
+# The order of the patches.  "make export" rewrites this file.
+"""
+TOPIC_NAME = r"\w[\w.-]*"
+
+
+class File(NamedTuple):
+    text: str
+    executable: bool = False
+
+
+@dataclass
+class Patch:
+    author: str
+    date: datetime
+    message: str
+    adds: dict[str, File]   # our files, whole
+    diff: str               # the edits to upstream's
+    path: str = field(default="", compare=False)
+
+    @property
+    def subject(self) -> str:
+        return self.message.partition("\n")[0]
+
+
+@dataclass
+class Topic:
+    name: str
+    cover: str
+    patches: list[Patch]
+
+
+def cover_path(topic: str) -> str:
+    return f"patches/{topic}/cover-letter.txt"
+
+
+def tidy(message: str) -> str:
+    return "".join(line.rstrip() + "\n" for line in message.strip().split("\n"))
+
+
+def parse_patch(path: str, read: Callable[[str, str], File], text: str) -> Patch:
+    head, _, rest = text.partition("\n\n")
+    headers = dict(re.findall(r"^(From|Date|Subject): *(.*\S)", re.sub(r"\n[ \t]+", " ", head),
+                              re.M))
+    parts = re.split(r"^---[ \t]*\n", rest, maxsplit=1, flags=re.M)
+    if len(headers) != 3 or len(parts) != 2:
+        raise Error(f"{path}: expected From:, Date: and Subject:, an empty line, "
+                    "the changelog and a '---' line")
+    if not re.fullmatch(r"[^<>]+ <[^<>]+>", headers["From"]):
+        raise Error(f"{path}: expected 'From: NAME <ADDRESS>'")
+    try:
+        date = parsedate_to_datetime(headers["Date"])
+    except ValueError:
+        raise Error(f"{path}: {headers['Date']!r} is not a mail's date") from None
+
+    notes, *diff = re.split(r"^(?=diff --git |--- )", parts[1], maxsplit=1, flags=re.M)
+    if diff and re.search(r"^--- /dev/null", diff[0], re.M):
+        raise Error(f"{path}: its diff creates a file; put that in the checkout, "
+                    "and name it in an 'Adds: PATH' line")
+    adds = {name: read(name, path) for name in re.findall(r"^Adds: *(.*\S)", notes, re.M)}
+    if not adds and not diff:
+        raise Error(f"{path}: has neither a diff nor an 'Adds: PATH' line")
+    return Patch(headers["From"], date, tidy(headers["Subject"] + "\n\n" + parts[0]), adds,
+                 "".join(diff), path)
+
+
+def parse(read: Callable[[str, str], File]) -> list[Topic]:
+    """READ takes a path, and the place that names it."""
+    topics: list[Topic] = []
+    seen = set()
+    for number, line in enumerate(read(SERIES, "the series").text.split("\n"), 1):
+        where = f"{SERIES}:{number}"
+        if not (entry := re.sub(r"(^|\s)#.*", "", line).strip()):
+            continue
+        if not (match := re.fullmatch(rf"({TOPIC_NAME})/[^/\s]+", entry)):
+            raise Error(f"{where}: expected TOPIC/NAME.patch, not {entry!r}")
+        if entry in seen:
+            raise Error(f"{where}: {entry} is listed twice")
+        seen.add(entry)
+        name, path = match[1], f"patches/{entry}"
+        patch = parse_patch(path, read, read(path, where).text)
+        if not topics or topics[-1].name != name:
+            if any(topic.name == name for topic in topics):
+                raise Error(f"{where}: the patches of topic {name} must stand together")
+            topics.append(Topic(name, tidy(read(cover_path(name), where).text), []))
+        topics[-1].patches.append(patch)
+    return topics
+
+
+def load(checkout: Path) -> tuple[list[Topic], dict[str, File]]:
+    """The series, and all the files that it consists of."""
+    files = {}
+
+    def read(path: str, where: str) -> File:
+        if path.startswith("/") or {"", ".", "..", ".git"} & set(path.split("/")):
+            raise Error(f"{where}: {path} is not a plain path inside the checkout")
+        if not (file := read_file(checkout, path)):
+            raise Error(f"{where} needs {path}, which does not exist")
+        files[path] = file
+        return file
+
+    return parse(read), files
+
+
+def read_file(checkout: Path, path: str) -> File | None:
+    file = checkout / path
+    if not file.exists():
+        return None
+    return File(decode(file.read_bytes(), path), is_executable(file))
+
+
+def render(topics: list[Topic]) -> dict[str, File]:
+    """The files from which parse() gives TOPICS."""
+    files = {}
+    order = SERIES_HEADER
+    for topic in topics:
+        files[cover_path(topic.name)] = File(topic.cover)
+        order += "\n"
+        for patch in topic.patches:
+            name = "-".join(re.findall(r"\w+", patch.subject, re.A))[:100]
+            entry = f"{topic.name}/{name}.patch"
+            if f"patches/{entry}" in files:
+                raise Error(f"two patches would be named {entry}: reword {patch.subject!r}")
+            order += entry + "\n"
+            body = patch.message.partition("\n")[2].removeprefix("\n")
+            files[f"patches/{entry}"] = File(
+                f"From: {patch.author}\nDate: {format_datetime(patch.date)}\n"
+                f"Subject: {patch.subject}\n\n{body}---\n"
+                + "".join(f"Adds: {path}\n" for path in patch.adds)
+                + (patch.diff and "\n" + patch.diff))
+            files |= patch.adds
+    return files | {SERIES: File(order)}
