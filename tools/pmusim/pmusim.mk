@@ -32,4 +32,9 @@ $(B)/workloads/%: $(PMUSIM)/workloads/%.c $(PMUSIM)/workloads/workload.h
 	gcc -O1 -Wall -Wextra -ffreestanding -fno-stack-protector -fno-pie -no-pie \
 		-static -nostdlib -Wl,--build-id -o $@ $<
 
+# Debian's own kernel, as a guest that is older than the host.
+test-matrix: $(B)/debian/vmlinuz
+$(B)/debian/vmlinuz:
+	$(STEP) debian "Fetching Debian's kernel" $(PMUSIM)/fetch-debian-kernel $@
+
 -include $(PMUSIM)/model/model.mk

@@ -213,11 +213,12 @@ static bool await_cue(int fd)
 
 static void run_vmm(void)
 {
-	int cue[2];
+	int messages = relay_pipe(PORT_VMM);
+	int cue[2], status;
 	pid_t vmm;
 
 	must(pipe(cue), "pipe");
-	vmm = spawn(job_argv("/job/vmm"), -1, cue[1], relay_pipe(PORT_VMM));
+	vmm = spawn(job_argv("/job/vmm"), -1, cue[1], messages);
 	close(cue[1]);
 
 	if (await_cue(cue[0])) {
@@ -228,7 +229,9 @@ static void run_vmm(void)
 		beside_stop();
 	}
 
-	relay_until_exit(vmm);
+	status = relay_until_exit(vmm);
+	if (status)
+		dprintf(messages, "QEMU ended with status %d\n", status);
 	end_all_processes();
 }
 

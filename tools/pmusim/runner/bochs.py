@@ -19,10 +19,11 @@ CPU_MODELS = {
     "gnr": "sapphire_rapids",
 }
 
+# LA57 costs a level in every page walk.  With SMAP, Bochs walks for each byte of a user copy.
 CONFIG = """\
-memory: guest={megabytes}, host={megabytes}
+memory: guest={megabytes}, host={megabytes}, block_size=4096
 cpu: model={model}, count={cpus}, ips={ips}, ignore_bad_msrs=0, reset_on_triple_fault=0
-cpu: exclude_features="la57"
+cpu: exclude_features="la57 smap"
 clock: sync=none, time0=1700000000
 romimage: file={firmware}
 vgaromimage: file=/usr/share/seabios/vgabios-isavga.bin
@@ -52,7 +53,8 @@ class Bochs:
         self.port, port = os.pipe()
         stdin = os.open(os.devnull, os.O_RDONLY) if options.command else os.dup(0)
         settings = {"CPU": options.cpu, "SKID": options.skid, "SEED": options.seed,
-                    "PORT_FD": port, "STDIN_FD": stdin}
+                    "PORT_FD": port, "STDIN_FD": stdin,
+                    "FIXED_COUNTERS": options.fixed_counters}
         with open(self.messages_path, "wb") as messages:
             self.process = subprocess.Popen(
                 ["setpriv", "--pdeathsig", "KILL", built("bin/bochs"), "-q", "-f", config_path],

@@ -8,12 +8,11 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import UsageError
+from . import UsageError, acpi
 
 MIB = 1 << 20
 
-MP_POINTER = 0x10
-MP_TABLE = 0x1000
+ACPI_TABLES = 0x1000
 PAGE_TABLES = 0x2000
 ENTRY_POINT = 0x6000
 BOOT_PARAMS = 0x7000
@@ -23,6 +22,7 @@ LOW_IMAGE_END = 0xe000
 LOW_RAM_END = 0x9f000
 
 # Offsets in struct boot_params.  From SETUP_SECTS on, a bzImage starts with the same fields.
+ACPI_RSDP_ADDR = 0x70
 E820_ENTRIES = 0x1e8
 SETUP_SECTS = 0x1f1
 HEADER_LENGTH = 0x201
@@ -34,6 +34,10 @@ CMDLINE_SIZE = 0x238
 PAYLOAD = 0x248
 INIT_SIZE = 0x260
 E820_TABLE = 0x2d0
+
+E820_ENTRY = struct.Struct("<QQI")
+E820_RAM = 1
+E820_RESERVED = 2
 
 DECOMPRESSORS = {b"\x02\x21": "lz4", b"\xfd7": "xz", b"\x1f\x8b": "gzip", b"\x28\xb5": "zstd"}
 
@@ -91,25 +95,6 @@ def load_kernel(path: Path) -> Kernel:
     return Kernel(bzimage[:HEADER_MAGIC + bzimage[HEADER_LENGTH]], base, entry, image)
 
 
-def with_checksum(table: bytes, offset: int) -> bytes:
-    return table[:offset] + bytes([-sum(table) & 0xff]) + table[offset + 1:]
-
-
-def mp_table(cpus: int) -> Images:
-    """The CPUs and the ISA interrupts, as the MultiProcessor Specification 1.4 lists them."""
-    ioapic_id = cpus
-    entries = [struct.pack("<4B16x", 0, cpu, 0x14, 3 if cpu == 0 else 1) for cpu in range(cpus)]
-    entries.append(struct.pack("<2B6s", 1, 0, b"ISA   "))
-    entries.append(struct.pack("<4BI", 2, ioapic_id, 0x11, 1, 0xfec00000))
-    entries += [struct.pack("<2BH4B", 3, 0, 0, 0, irq, ioapic_id, irq or 2)
-                for irq in range(16) if irq != 2]
-    body = b"".join(entries)
-    header = struct.pack("<4sHBx8s12s6xHI4x", b"PCMP", 44 + len(body), 4, b"PMUSIM  ",
-                         b"PC".ljust(12), len(entries), 0xfee00000)
-    pointer = struct.pack("<4sI2B6x", b"_MP_", MP_TABLE, 1, 4)
-    return {MP_POINTER: with_checksum(pointer, 10), MP_TABLE: with_checksum(header + body, 7)}
-
-
 def page_tables() -> Images:
     """Map the first 4 GiB to themselves, in pages of 2 MiB."""
     table, large_page = 0x3, 0x83
@@ -127,8 +112,12 @@ def boot_params(kernel: Kernel, ram: int, initrd_address: int, initrd_size: int)
     params[TYPE_OF_LOADER] = 0xff
     struct.pack_into("<II", params, RAMDISK, initrd_address, initrd_size)
     struct.pack_into("<I", params, CMD_LINE_PTR, COMMAND_LINE)
-    params[E820_ENTRIES] = 2
-    struct.pack_into("<QQIQQI", params, E820_TABLE, 0, LOW_RAM_END, 1, MIB, ram - MIB, 1)
+    struct.pack_into("<Q", params, ACPI_RSDP_ADDR, ACPI_TABLES)
+    regions = [(0, LOW_IMAGE_END, E820_RESERVED), (LOW_IMAGE_END, LOW_RAM_END, E820_RAM),
+               (MIB, ram, E820_RAM)]
+    params[E820_ENTRIES] = len(regions)
+    for i, (start, end, kind) in enumerate(regions):
+        E820_ENTRY.pack_into(params, E820_TABLE + i * E820_ENTRY.size, start, end - start, kind)
     return bytes(params)
 
 
@@ -145,7 +134,7 @@ def lay_out(kernel: Kernel, arguments: bytes, initrd: bytes, ram: int, cpus: int
     initrd_address = (ram - len(initrd)) & -MIB
     low = bytearray(LOW_IMAGE_END)
     for address, data in {
-        **mp_table(cpus),
+        ACPI_TABLES: acpi.tables(ACPI_TABLES, cpus),
         **page_tables(),
         ENTRY_POINT: struct.pack("<Q", kernel.entry),
         BOOT_PARAMS: boot_params(kernel, ram, initrd_address, len(initrd)),

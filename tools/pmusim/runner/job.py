@@ -12,13 +12,14 @@ GUEST_RAM = 384 * boot.MIB
 
 BOTH_KERNELS = [
     # The console is slow, so it shows only a crash.  init relays the rest of the log.
-    "console=ttyS0,115200", "loglevel=1", "8250.nr_uarts=1", "printk.devkmsg=on",
+    "loglevel=1", "console=ttyS0,115200", "earlycon=uart,io,0x3f8,115200",
+    "8250.nr_uarts=1", "printk.devkmsg=on",
     # A crash ends in a triple fault, which stops Bochs or QEMU.
     "oops=panic", "panic=-1", "reboot=t",
     # Emulated time makes perf's interrupts look slow, and perf would throttle.
     "sysctl.kernel.perf_cpu_time_max_percent=0",
     # The rest only saves time, some of it only in a distribution's kernel.
-    "mitigations=off", "tsc=reliable", "no_timer_check", "acpi=off", "pci=off",
+    "mitigations=off", "tsc=reliable", "no_timer_check", "pci=off",
     "rootfstype=ramfs", "cryptomgr.notests", "init_on_alloc=0",
 ]
 HOST_KERNEL = [f"tsc_early_khz={TICKS_PER_SECOND // 1000}", "kvm_intel.nested=1"]

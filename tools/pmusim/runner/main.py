@@ -17,6 +17,8 @@ BAD_USAGE = 2
 TIMED_OUT = 124
 MACHINE_FAILED = 125
 
+GUEST_STOPPED = "the guest stopped before the command ended"
+
 
 def say(message: str) -> None:
     print(f"pmusim: {message}", file=sys.stderr, flush=True)
@@ -45,7 +47,7 @@ class Run:
         self.kept = {channel: bytearray() for channel in (Channel.ARCHIVE, Channel.VMM)}
         self.stats: list[bytes] = []
         self.status: Optional[int] = None
-        self.failure: Optional[str] = "the host stopped"
+        self.failure: Optional[str] = "the host stopped before the command ended"
         self.timed_out = False
 
     def receive(self, channel: int, data: bytes) -> None:
@@ -69,7 +71,7 @@ class Run:
         try:
             for channel, data in port.frames(machine.port, self.opts.timeout):
                 if channel == Channel.DONE:
-                    self.failure = "the guest stopped" if self.status is None else None
+                    self.failure = GUEST_STOPPED if self.status is None else None
                     break
                 if channel == Channel.FAILURE:
                     self.failure = f"init failed: {data.decode(errors='replace')}"
@@ -79,8 +81,12 @@ class Run:
             self.timed_out = True
         finally:
             machine.stop()
-        self.host.add_console(machine.last_words())
-        self.guest.add_console(self.kept[Channel.VMM].decode(errors="replace").splitlines())
+
+        vmm = self.kept[Channel.VMM].decode(errors="replace").splitlines()
+        for log, console in (self.host, machine.last_words()), (self.guest, vmm):
+            log.add_console(console)
+            if self.opts.verbose:
+                show(log, console)
 
     def conclude(self) -> int:
         if self.opts.stats and len(self.stats) == 2:
@@ -96,12 +102,13 @@ class Run:
         if buggy:
             return MACHINE_FAILED
         if self.timed_out:
-            say(f"timed out after {self.opts.timeout:g} seconds")
+            say(f"timed out after {self.opts.timeout:g} seconds"
+                + ("" if self.stats else ", before the command started"))
             return TIMED_OUT
         if self.failure or self.status is None:
-            say(f"{self.failure}; the logs end with:")
-            for log in self.host, self.guest:
-                show(log, log.tail())
+            log = self.guest if self.failure == GUEST_STOPPED else self.host
+            say(f"{self.failure}; the {log.owner}'s log ends with:")
+            show(log, log.tail())
             return MACHINE_FAILED
         return self.status
 

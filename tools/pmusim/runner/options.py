@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The command line."""
 import argparse
+import contextlib
 import math
 import sys
 from pathlib import Path
@@ -14,9 +15,10 @@ DEFAULT_TIMEOUT = 600
 
 def integer(low: int, high: int) -> Callable[[str], int]:
     def convert(text: str) -> int:
-        if not (text.isascii() and text.isdigit() and low <= int(text) <= high):
-            raise argparse.ArgumentTypeError(f"{text!r} is not a number from {low} to {high}")
-        return int(text)
+        with contextlib.suppress(ValueError):
+            if low <= int(text, 0) <= high:
+                return int(text, 0)
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number from {low} to {high}")
     return convert
 
 
@@ -58,6 +60,8 @@ def make_parser() -> argparse.ArgumentParser:
     add("--skid", metavar="N", type=integer(0, 100000),
         help="the most instructions by which a PMI is late")
     add("--seed", metavar="N", type=integer(0, 2**32 - 1), help="seeds the model's random choices")
+    add("--fixed-counters", metavar="MASK", type=integer(0, 0xff),
+        help="the fixed counters that the host's CPU has, as a bitmap")
     add("--verbose", action="store_true", help="print both kernels' logs to stderr as they come")
     return parser
 

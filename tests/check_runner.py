@@ -1,0 +1,290 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The table's runner:CHECK: tests of pmusim's own options, which make their own boots."""
+import os
+import pty
+import re
+import shutil
+import signal
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+from common import BUILD, PMUSIM, ROOT, expect
+from table import one_of
+
+CHECKS = {}
+TIMEOUT = 300
+
+
+def check(function):
+    CHECKS[function.__name__.replace("_", "-")] = function
+    return function
+
+
+class Machine:
+    """pmusim with a row's options, in an empty directory that is also its TMPDIR."""
+
+    def __init__(self, options, directory):
+        self.argv = [PMUSIM, f"--timeout={TIMEOUT}", *options]
+        self.guest = "--guest" in options
+        self.directory = directory
+        self.settings = {"cwd": directory, "env": os.environ | {"TMPDIR": str(directory)}}
+
+    def run(self, *arguments, status=0, stdin=b""):
+        process = subprocess.run([*self.argv, *arguments], input=stdin, capture_output=True,
+                                 **self.settings)
+        process.stderr = process.stderr.decode(errors="replace")
+        expect(process.returncode == status,
+               f"{arguments}: status {process.returncode}, not {status}\n{process.stderr}")
+        return process
+
+    def start(self, *arguments, **files):
+        return subprocess.Popen([*self.argv, *arguments], **files, **self.settings)
+
+    def kernel_argument(self, text):
+        """The option that gives text to the kernel under COMMAND."""
+        return f"--guest-append={text}" if self.guest else f"--append={text}"
+
+
+class Job:
+    def __init__(self, function, options):
+        self.function = function
+        self.options = options
+        self.error = None
+
+    def run(self):
+        with tempfile.TemporaryDirectory(prefix="matrix.") as directory:
+            try:
+                self.function(Machine(self.options, Path(directory)))
+            except Exception as error:
+                self.error = error
+
+    def result(self, test):
+        return self.error
+
+
+class RunnerCheck:
+    def __init__(self, name):
+        self.function = CHECKS[one_of(name, CHECKS)]
+
+    def job(self, options):
+        return Job(self.function, options)
+
+    def judge(self, error):
+        if error:
+            raise error
+
+
+def same(found, wanted):
+    expect(found == wanted, f"found {found!r:.300}, not {wanted!r:.300}")
+
+
+def holds(text, pattern):
+    expect(re.search(pattern, text, re.M), f"{pattern!r} is not in:\n{text}")
+
+
+def stats_of(process):
+    match = re.fullmatch(r"pmusim: vm_exits=(?P<exits>\d+) guest_pmis=(?P<pmis>\d+) "
+                         r"host_instructions=(?P<instructions>\d+) host_msr_reads=(?P<reads>\d+) "
+                         r"host_msr_writes=(?P<writes>\d+) host_rdpmcs=\d+\n", process.stderr)
+    expect(match, f"stderr is not one line of counts: {process.stderr}")
+    return {name: int(count) for name, count in match.groupdict().items()}
+
+
+@check
+def command(machine):
+    """Arguments, stdout, stderr and the status pass unchanged, and no file stays behind."""
+    words = [b"", b"a  b", b"'\"\\", b"$HOME `x` *", b"one\ntwo\r\n", b"--", b"--help", b"\xff\xfe"]
+    process = machine.run("--", "sh", "-c", """
+        printf '%s\\0' "$@"; seq 170000; echo one >&2; echo two >/dev/stderr
+        [ ! -p /proc/self/fd/1 ] && [ -c /dev/cpu/0/msr ] && cat && exit 42""", "sh", *words,
+                          status=42)
+    same(process.stdout, b"".join(word + b"\0" for word in words)
+         + b"".join(b"%d\n" % number for number in range(1, 170001)))
+    same(process.stderr, "one\ntwo\n")
+    same(list(machine.directory.iterdir()), [])
+
+
+@check
+def bad_command(machine):
+    holds(machine.run("--", "no such", status=127).stderr, "cannot run no such: No such file")
+    machine.run("--", "sh", "-c", "kill -TERM $$", status=128 + signal.SIGTERM)
+
+
+@check
+def files(machine):
+    """--add brings a program's libraries, and --out brings a tree back."""
+    data = os.urandom(1 << 20)
+    (machine.directory / "my data").write_bytes(data)
+    shutil.copy(shutil.which("xz"), machine.directory / "my xz")
+    machine.run("--add", "my data", "--add", "my xz", "--out", "new dir/out", "--", "sh", "-c",
+                'mkdir "$OUT/a b"; cp "my data" "$OUT/a b"; "./my xz" -V >$OUT/xz; exit 3',
+                status=3)
+    out = machine.directory / "new dir/out"
+    same((out / "a b/my data").read_bytes(), data)
+    holds((out / "xz").read_text(), "^liblzma")
+
+
+@check
+def shell(machine):
+    same(machine.run(stdin=b"echo $((6 * 7))\nexit 5\n", status=5).stdout, b"42\n")
+
+
+@check
+def terminal(machine):
+    master, slave = pty.openpty()
+    process = machine.start(stdin=slave, stdout=slave, stderr=slave)
+    os.close(slave)
+
+    def await_text(text):
+        seen = b""
+        while text not in seen:
+            seen += os.read(master, 4096)
+
+    await_text(b"# ")
+    os.write(master, b"sh -c 'echo $((6 * 7)); exec sleep 1000000'\r")
+    await_text(b"42")
+    os.write(master, b"\x03")
+    await_text(b"# ")
+    os.write(master, b"exit 6\r")
+    same(process.wait(), 6)
+    os.close(master)
+
+
+@check
+def host(machine):
+    """--kernel FILE, --smp, --append and --mode, and what KVM's selftests need of the host."""
+    shutil.copy(BUILD / "stock/bzImage", machine.directory / "my kernel")
+    process = machine.run(
+        "--kernel", "my kernel", "--smp", "2", "--append", "kvm.force_emulation_prefix=1", "--",
+        "sh", "-ec", """nproc; cd /sys/module; cat kvm/parameters/force_emulation_prefix
+        cat kvm_intel/parameters/nested kvm_intel/parameters/enable_mediated_pmu
+        cat /proc/sys/kernel/perf_cpu_time_max_percent
+        ls -d /dev/kvm /sys/kernel/debug/kvm; qemu-system-x86_64 --version""")
+    mediated = "Y" if "--mode=mediated" in machine.argv else "N"
+    holds(process.stdout.decode(),
+          rf"\A2\n1\nY\n{mediated}\n0\n/dev/kvm\n/sys/kernel/debug/kvm\nQEMU emulator")
+
+
+@check
+def guest(machine):
+    """--guest-kernel, --guest-append, --guest-cpu and --verbose."""
+    process = machine.run("--guest", "--guest-kernel", BUILD / "debian/vmlinuz", "--verbose",
+                          "--guest-append", "colour=green", "--guest-cpu", "host,pmu=off", "--",
+                          "cat", "/proc/version", "/proc/cmdline", "/proc/cpuinfo")
+    text = process.stdout.decode()
+    for pattern in r"^Linux version 6\.1\.", " colour=green$", " hypervisor ":
+        holds(text, pattern)
+    expect("arch_perfmon" not in text, "the guest has a PMU")
+    holds(process.stderr, r"(?s)^host: Linux version 7\..*^guest: Linux version 6\.1\.")
+
+
+@check
+def stats(machine):
+    """The counts cover COMMAND, and not the boot."""
+    counts = stats_of(machine.run("--stats", "--", "sh", "-c",
+                                  "perf stat -e cycles true 2>/dev/null; loop 5000000"))
+    if machine.guest:
+        expect(counts["exits"] > 0 and 0 < counts["instructions"] < 30e6, counts)
+    else:
+        expect(counts["exits"] == 0 and 50e6 < counts["instructions"] < 100e6, counts)
+    expect(counts["writes"] > 0 and counts["pmis"] == 0, counts)
+
+
+@check
+def beside(machine):
+    """It runs on the host all the while; its output goes nowhere; it is ended."""
+    process = machine.run("--stats", "--beside", """echo out; echo err >&2
+        while usleep 50000; do dd if=/dev/cpu/0/msr of=/dev/null bs=8000 count=1 \\
+            iflag=skip_bytes skip=16; done""", "--", "usleep", "500000")
+    same(process.stdout, b"")
+    reads = stats_of(process)["reads"]
+    expect(6000 <= reads <= 15000, f"{reads} MSR reads, at 1000 for each 50 ms of 500")
+
+
+@check
+def skid_and_seed(machine):
+    def samples(*options):
+        machine.run(*options, "--out", ".", "--", "sh", "-c",
+                    "perf record -o $OUT/data -e instructions:u -c 10000 loop 50000")
+        return subprocess.check_output([BUILD / "bin/perf", "script", "-i", "data", "-F", "ip"],
+                                       stderr=subprocess.DEVNULL, **machine.settings).split()
+
+    same(len(set(samples("--skid=0"))), 1)
+    first = samples("--skid=9", "--seed=7")
+    expect(len(set(first)) > 5, f"with skid, the samples lie at {set(first)}")
+    same(samples("--skid=9", "--seed=7"), first)
+    expect(samples("--skid=9", "--seed=8") != first, "another seed changes nothing")
+
+
+@check
+def fixed_counters(machine):
+    holds(machine.run("--fixed-counters=0x77", "--", "dmesg").stdout.decode(),
+          r"fixed-purpose bitmap: +0+77$")
+
+
+@check
+def timeout(machine):
+    start = time.monotonic()
+    process = machine.run("--timeout=5", "--", "sh", "-c", "while :; do :; done", status=124)
+    holds(process.stderr, "^pmusim: timed out after 5 seconds")
+    expect(time.monotonic() - start < 30, "it gave up late")
+
+
+@check
+def killed(machine):
+    """Bochs does not outlive the runner."""
+    with machine.start("--", "sh", "-c", "echo up; while :; do :; done",
+                       stdout=subprocess.PIPE) as process:
+        same(process.stdout.readline(), b"up\n")
+        bochs = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()[0]
+        process.kill()
+    time.sleep(2)
+    expect(not Path(f"/proc/{bochs}/exe").exists(), f"Bochs lives on, as process {bochs}")
+    same(list(machine.directory.iterdir()), [])
+
+
+def expect_report(machine, argument, pattern):
+    owner = "guest" if machine.guest else "host"
+    process = machine.run(machine.kernel_argument(argument), "--", "true", status=125)
+    holds(process.stderr, f"^pmusim: the {owner} kernel reported a bug")
+    holds(process.stderr, f"^{owner}: {pattern}")
+
+
+@check
+def warning(machine):
+    expect_report(machine, "rcutree.rcu_fanout_leaf=1", "WARNING: .*rcu_init_geometry")
+
+
+@check
+def bad_msr(machine):
+    expect_report(machine, "setcpuid=tme", "unchecked MSR access error: RDMSR from 0x982")
+
+
+@check
+def panic(machine):
+    expect_report(machine, "rdinit=/bin/true", "Kernel panic")
+
+
+@check
+def bad_options(machine):
+    (machine.directory / "short").write_bytes((BUILD / "stock/bzImage").read_bytes()[:100000])
+    for arguments, message in (
+            (["--cpu", "z80"], "--cpu: invalid choice: 'z80'"),
+            (["--mode", "both"], "--mode: invalid choice: 'both'"),
+            (["--smp", "0"], "--smp: '0' is not a number from 1"),
+            (["--seed", "x"], "--seed: 'x' is not a number"),
+            (["--timeout", "nan"], "--timeout: 'nan' is not a positive"),
+            (["--frobnicate"], "unknown option --frobnicate"),
+            (["uname", "-a"], "put -- before the command 'uname'"),
+            (["--guest-kernel", "stock"], "--guest-kernel needs --guest"),
+            (["--kernel", "absent"], "absent: No such file"),
+            (["--kernel", ROOT / "Makefile"], "Makefile is not a bzImage"),
+            (["--guest", "--guest-kernel", "short"], "short is cut short"),
+            (["--append", "x" * 3000], "the kernel's arguments take"),
+            (["--add", "absent"], "absent: No such file"),
+            (["--add", "/etc"], "/etc is not a regular file"),
+            (["--add", BUILD / "stock/bzImage", "--add", BUILD / "patched/bzImage"], "same name"),
+            (["--out", "short"], "short is not a directory")):
+        holds(machine.run(*arguments, status=2).stderr, f"^pmusim: .*{message}")

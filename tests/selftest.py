@@ -1,0 +1,49 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The table's selftest:PROGRAM[:CASE]..."""
+import re
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+
+from common import Broken, Failed, Skipped
+
+KSFT_FAIL = 1
+KSFT_SKIP = 4
+KVM_ASSERTION = 254
+
+
+@dataclass(frozen=True)
+class Selftest:
+    program: Path
+    cases: tuple
+
+    needs_reference = False
+
+    def __str__(self):
+        return ":".join([self.program.name, *self.cases])
+
+    @property
+    def files(self):
+        return [self.program]
+
+    def script(self, cpu):
+        words = [f"/cwd/{self.program.name}"]
+        for case in self.cases:
+            words += ["-r" if "." in case else "-t", case]
+        return shlex.join(words)
+
+    def judge(self, result):
+        output = result.output
+        verdicts = re.findall(r"^(?:not )?ok \d+ (\S+)", output, re.M)
+        for case in self.cases:
+            if not any(name == case or name.endswith(f".{case}") for name in verdicts):
+                if result.status != KSFT_SKIP:
+                    raise Broken(f"no case named {case} ran\n{output}")
+        if "Test terminated by timeout" in output:
+            raise Broken(output)
+        if result.status in (KSFT_FAIL, KVM_ASSERTION):
+            raise Failed(output)
+        if result.status == KSFT_SKIP or re.search(r"^ok .*# SKIP", output, re.M):
+            raise Skipped(output)
+        if result.status:
+            raise Broken(f"status {result.status}\n{output}")

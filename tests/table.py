@@ -1,0 +1,60 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Read the table of tests, and expand each row into its cases."""
+import itertools
+import shlex
+from dataclasses import dataclass
+
+CPUS = ("bdx", "skx", "icx", "spr", "gnr")
+MODES = ("perf", "mediated")
+KERNELS = ("stock", "patched")
+EXPECTATIONS = ("pass", "fail", "skip", "warn", "-")
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    cpu: str
+    mode: str
+    kernel: str
+    expected: str
+    test: object
+    options: tuple
+
+    def __str__(self):
+        return f"{self.name} {self.cpu} {self.mode} {self.kernel}"
+
+
+def one_of(word, known):
+    if word not in known:
+        raise ValueError(f"{word!r} is not one of {', '.join(known)}")
+    return word
+
+
+def some_of(word, known):
+    return known if word == "all" else [one_of(part, known) for part in word.split(",")]
+
+
+def expand(words, kinds):
+    if len(words) < 6:
+        raise ValueError("a row is NAME CPUS MODES STOCK PATCHED TEST [OPTION]...")
+    name, cpus, modes, stock, patched, test, *options = words
+    kind, *arguments = test.split(":")
+    test = kinds[one_of(kind, kinds)](*arguments)
+    for cpu, mode, (kernel, expected) in itertools.product(
+            some_of(cpus, CPUS), some_of(modes, MODES), zip(KERNELS, (stock, patched))):
+        if one_of(expected, EXPECTATIONS) != "-":
+            yield Case(name, cpu, mode, kernel, expected, test, tuple(options))
+
+
+def read(path, kinds):
+    """kinds maps the first part of a TEST to what makes the test from the other parts."""
+    cases = {}
+    for number, line in enumerate(path.read_text(encoding="utf-8-sig").splitlines(), 1):
+        try:
+            words = shlex.split(line, comments=True)
+            for case in expand(words, kinds) if words else ():
+                if cases.setdefault(str(case), case) is not case:
+                    raise ValueError(f"{case} is in the table already")
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"{path}:{number}: {error}") from None
+    return list(cases.values())
