@@ -1,0 +1,58 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* What the parts of the glue between Bochs and the model share. */
+#ifndef PMUSIM_PMU_GLUE_H
+#define PMUSIM_PMU_GLUE_H
+
+#include "bochs.h"
+#include "cpu/cpu.h"
+
+extern "C" {
+#include "model/pmu.h"
+#include "model/regs.h"
+}
+
+#include "pmu_stats.h"
+
+struct pmusim_cpu {
+	/* What is known so far of the instruction being executed. */
+	struct pmu_insn insn;
+	/* That instruction is not to retire when it ends: it has already, or will resume. */
+	bool skip_retire;
+	/* A fault or VM exit now would come from a PEBS record. */
+	bool in_pebs;
+
+	/* Counts up to the last VM entry or exit, and the readings taken there. */
+	struct pmusim_stats stats;
+	uint64_t retired_mark, pmis_mark;
+	bool in_guest;
+
+	struct pmu pmu;
+};
+
+static inline unsigned int pmusim_cpl(const BX_CPU_C *cpu)
+{
+	return cpu->sregs[BX_SEG_REG_CS].selector.rpl;
+}
+
+static inline uint64_t pmusim_rip(const BX_CPU_C *cpu)
+{
+	return cpu->gen_reg[BX_64BIT_REG_RIP].rrx;
+}
+
+/* Call after anything that may have started or stopped the PMU. */
+static inline void pmusim_update(BX_CPU_C *cpu)
+{
+	cpu->pmu.busy = pmu_busy(&cpu->pmu.glue->pmu) || cpu->pmu.glue->skip_retire;
+}
+
+const struct pmu_profile *pmusim_profile(void);
+void pmusim_retire_early(BX_CPU_C *cpu, unsigned int len);
+void pmusim_abandon_insn(BX_CPU_C *cpu);
+void pmusim_count_transition(BX_CPU_C *cpu, bool to_guest);
+
+void pmusim_get_state(void *cpu, struct pmu_cpu_state *state);
+bool pmusim_probe(void *cpu, uint64_t addr, unsigned int len, bool write);
+uint64_t pmusim_read(void *cpu, uint64_t addr);
+void pmusim_write(void *cpu, uint64_t addr, uint64_t val);
+
+#endif

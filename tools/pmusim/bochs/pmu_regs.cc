@@ -1,0 +1,67 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The instructions that reach the model's registers. */
+#include "pmu_glue.h"
+#include "cpu/cpuid.h"
+
+void pmusim_cpuid(uint32_t leaf, uint32_t subleaf, struct cpuid_function_t *regs)
+{
+	struct pmu_cpuid amended = { regs->eax, regs->ebx, regs->ecx, regs->edx };
+
+	pmu_cpuid(pmusim_profile(), leaf, subleaf, &amended);
+	*regs = { amended.eax, amended.ebx, amended.ecx, amended.edx };
+}
+
+bool pmusim_rdmsr(BX_CPU_C *cpu, uint32_t msr, uint64_t *val, bool *ok)
+{
+	enum pmu_msr_result ret = pmu_rdmsr(&cpu->pmu.glue->pmu, msr, val);
+
+	*ok = ret == PMU_MSR_OK;
+	return ret != PMU_MSR_UNKNOWN;
+}
+
+bool pmusim_wrmsr(BX_CPU_C *cpu, uint32_t msr, uint64_t val, bool *ok)
+{
+	enum pmu_msr_result ret = pmu_wrmsr(&cpu->pmu.glue->pmu, msr, val);
+
+	pmusim_update(cpu);
+	*ok = ret == PMU_MSR_OK;
+	return ret != PMU_MSR_UNKNOWN;
+}
+
+bool pmusim_rdpmc(BX_CPU_C *cpu, uint32_t ecx, uint64_t *val)
+{
+	if (!cpu->in_vmx_guest)
+		cpu->pmu.glue->stats.host_rdpmcs++;
+	return pmu_rdpmc(&cpu->pmu.glue->pmu, ecx, val);
+}
+
+bool BX_CPU_C::xsave_lbr_state_xinuse(void)
+{
+	return pmu_lbr_in_use(&pmu.glue->pmu);
+}
+
+void BX_CPU_C::xsave_lbr_state(bxInstruction_c *i, bx_address offset)
+{
+	uint64_t area[PMU_LBR_XSAVE_WORDS];
+	unsigned int nr = pmu_lbr_xsave(&pmu.glue->pmu, area);
+
+	for (unsigned int n = 0; n < nr; n++)
+		write_virtual_qword(i->seg(), (offset + 8 * n) & i->asize_mask(), area[n]);
+}
+
+void BX_CPU_C::xrstor_lbr_state(bxInstruction_c *i, bx_address offset)
+{
+	uint64_t area[PMU_LBR_XSAVE_WORDS];
+
+	for (unsigned int n = 0; n < PMU_LBR_XSAVE_WORDS; n++)
+		area[n] = read_virtual_qword(i->seg(), (offset + 8 * n) & i->asize_mask());
+	if (!pmu_lbr_xrstor(&pmu.glue->pmu, area))
+		exception(BX_GP_EXCEPTION, 0);
+	pmusim_update(this);
+}
+
+void BX_CPU_C::xrstor_init_lbr_state(void)
+{
+	pmu_lbr_xrstor_init(&pmu.glue->pmu);
+	pmusim_update(this);
+}

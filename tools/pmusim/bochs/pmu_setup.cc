@@ -1,0 +1,86 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Give each CPU a PMU, as the environment asks. */
+#include "pmu_glue.h"
+#include "cpu/apic.h"
+
+#define LOG_THIS genlog->
+
+#define DEFAULT_SKID	4
+#define MAX_SKID	1000000
+
+static uint64_t env_number(const char *name, uint64_t fallback, uint64_t max)
+{
+	const char *text = getenv(name);
+	uint64_t val;
+	char *end;
+
+	if (!text)
+		return fallback;
+
+	errno = 0;
+	val = strtoull(text, &end, 0);
+	if (!isdigit((unsigned char)*text) || *end || errno || val > max)
+		BX_FATAL(("%s=%s is not a number from 0 to %llu", name, text,
+			  (unsigned long long)max));
+	return val;
+}
+
+static struct pmu_profile choose_profile(void)
+{
+	const char *name = getenv("PMUSIM_CPU") ?: "icx";
+	const struct pmu_profile *found = pmu_find_profile(name);
+	struct pmu_profile profile;
+	uint64_t fixed;
+
+	if (!found)
+		BX_FATAL(("PMUSIM_CPU=%s is not a modelled CPU", name));
+	profile = *found;
+
+	fixed = env_number("PMUSIM_FIXED_COUNTERS", profile.fixed_counters,
+			   LOW_BITS(PMU_MAX_FIXED));
+	if (fixed != profile.fixed_counters && !pmu_set_fixed_counters(&profile, fixed))
+		BX_FATAL(("PMUSIM_FIXED_COUNTERS needs PerfMon version 5, which %s lacks", name));
+	return profile;
+}
+
+const struct pmu_profile *pmusim_profile(void)
+{
+	static const struct pmu_profile profile = choose_profile();
+
+	return &profile;
+}
+
+bool pmusim_has_arch_lbr(void)
+{
+	return pmu_has_arch_lbr(pmusim_profile());
+}
+
+bool pmusim_saves_global_ctrl(void)
+{
+	return pmusim_profile()->vmx_saves_global_ctrl;
+}
+
+static void raise_pmi(void *cpu)
+{
+	static_cast<BX_CPU_C *>(cpu)->lapic->deliver_pmi();
+}
+
+void pmusim_reset(BX_CPU_C *cpu, unsigned int source)
+{
+	static const struct pmu_ops ops = {
+		raise_pmi, pmusim_get_state, pmusim_probe, pmusim_read, pmusim_write,
+	};
+	struct pmu_config config = { pmusim_profile(), &ops, cpu };
+
+	/* INIT leaves the PMU alone. */
+	if (source != BX_RESET_HARDWARE)
+		return;
+
+	config.max_skid = env_number("PMUSIM_SKID", DEFAULT_SKID, MAX_SKID);
+	config.seed = env_number("PMUSIM_SEED", 1, UINT64_MAX) + cpu->which_cpu();
+
+	delete cpu->pmu.glue;
+	cpu->pmu = {};
+	cpu->pmu.glue = new pmusim_cpu();
+	pmu_reset(&cpu->pmu.glue->pmu, &config);
+}

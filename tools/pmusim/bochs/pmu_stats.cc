@@ -1,0 +1,42 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The counts behind pmusim --stats. */
+#include "pmu_glue.h"
+
+void pmusim_count_msr_insn(BX_CPU_C *cpu, bool write)
+{
+	struct pmusim_stats *stats = &cpu->pmu.glue->stats;
+
+	if (!cpu->in_vmx_guest)
+		(write ? stats->host_msr_writes : stats->host_msr_reads)++;
+}
+
+/* Charge what has happened since the last call to the side it happened on. */
+void pmusim_count_transition(BX_CPU_C *cpu, bool to_guest)
+{
+	struct pmusim_cpu *glue = cpu->pmu.glue;
+
+	if (glue->in_guest)
+		glue->stats.guest_pmis += glue->pmu.nr_pmis - glue->pmis_mark;
+	else
+		glue->stats.host_instructions += cpu->pmu.retired - glue->retired_mark;
+
+	glue->pmis_mark = glue->pmu.nr_pmis;
+	glue->retired_mark = cpu->pmu.retired;
+	glue->in_guest = to_guest;
+}
+
+void pmusim_get_stats(struct pmusim_stats *total)
+{
+	*total = {};
+	for (unsigned int n = 0; n < BX_SMP_PROCESSORS; n++) {
+		struct pmusim_cpu *glue = BX_CPU(n)->pmu.glue;
+
+		pmusim_count_transition(BX_CPU(n), glue->in_guest);
+		total->vm_exits += glue->stats.vm_exits;
+		total->guest_pmis += glue->stats.guest_pmis;
+		total->host_instructions += glue->stats.host_instructions;
+		total->host_msr_reads += glue->stats.host_msr_reads;
+		total->host_msr_writes += glue->stats.host_msr_writes;
+		total->host_rdpmcs += glue->stats.host_rdpmcs;
+	}
+}

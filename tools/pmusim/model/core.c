@@ -1,0 +1,101 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Pass what the CPU reports on to the facilities, in architectural order. */
+#include <string.h>
+
+#include "internal.h"
+
+void pmu_reset(struct pmu *pmu, const struct pmu_config *config)
+{
+	memset(pmu, 0, sizeof(*pmu));
+	pmu->config = *config;
+	pmu->random = config->seed;
+	pmu->global_ctrl = LOW_BITS(config->profile->nr_gp);
+	pmu->lbr.depth = config->profile->lbr_depth;
+	platform_reset(pmu);
+}
+
+/* Call after changing any register that decides what counts or is logged. */
+void pmu_refresh(struct pmu *pmu)
+{
+	for (int user = 0; user < 2; user++) {
+		counters_refresh(pmu, user);
+		pmu->logging[user] = lbr_enabled(pmu, user);
+	}
+}
+
+static enum pmu_msr_result access_msr(struct pmu *pmu, struct msr_access *acc)
+{
+	static enum pmu_msr_result (*const facilities[])(struct pmu *, struct msr_access *) = {
+		global_msr, counters_msr, metrics_msr, selectors_msr, pebs_msr,
+		lbr_legacy_msr, lbr_arch_msr, platform_msr,
+	};
+	enum pmu_msr_result ret = PMU_MSR_UNKNOWN;
+
+	for (unsigned int i = 0; i < ARRAY_SIZE(facilities) && ret == PMU_MSR_UNKNOWN; i++)
+		ret = facilities[i](pmu, acc);
+	return ret;
+}
+
+enum pmu_msr_result pmu_rdmsr(struct pmu *pmu, uint32_t msr, uint64_t *val)
+{
+	struct msr_access acc = { .msr = msr };
+	enum pmu_msr_result ret = access_msr(pmu, &acc);
+
+	if (ret == PMU_MSR_OK)
+		*val = acc.val;
+	return ret;
+}
+
+enum pmu_msr_result pmu_wrmsr(struct pmu *pmu, uint32_t msr, uint64_t val)
+{
+	struct msr_access acc = { .msr = msr, .write = true, .val = val };
+	enum pmu_msr_result ret = access_msr(pmu, &acc);
+
+	if (ret == PMU_MSR_OK)
+		pmu_refresh(pmu);
+	return ret;
+}
+
+static void count(struct pmu *pmu, const struct pmu_insn *insn, const struct pmu_cost *cost)
+{
+	uint64_t running = pmu->running[!!insn->cpl].mask;
+	uint64_t pebs = pmu->pebs.enable ? pebs_counters(pmu) & running : 0;
+	uint64_t was_set = pmu->status, advanced, wrapped;
+	bool pmi;
+
+	wrapped = counters_count(pmu, insn->cpl, cost, &advanced);
+	pmu->status |= wrapped;
+
+	/* A PEBS counter's own PMI follows its record. */
+	pmi = wrapped && counters_interrupt(pmu, wrapped & ~pebs);
+
+	if (running & BIT_ULL(SLOTS_COUNTER) && pmu->global_ctrl & GLOBAL_METRICS &&
+	    metrics_count(pmu, cost)) {
+		pmu->status |= GLOBAL_METRICS;
+		pmi = true;
+	}
+	if (pmu->status & pebs)
+		pebs_trigger(pmu, pmu->status & pebs, was_set & advanced, insn, cost);
+	if (pmi)
+		pmi_request(pmu);
+}
+
+void pmu_retire(struct pmu *pmu, const struct pmu_insn *insn)
+{
+	bool counting = pmu->running[!!insn->cpl].nr;
+	struct pmu_cost cost = {};
+
+	if (pmu->skid_left)
+		pmi_skid(pmu);
+
+	if (counting || pmu->logging[!!insn->cpl])
+		pmu_cost_insn(&pmu->pipeline, pmu->config.profile->slots_per_cycle,
+			      &pmu->selectors, insn, &cost);
+
+	/* A branch that overflows a counter is logged before the freeze. */
+	if (insn->branch >= PMU_BR_COND && pmu->logging[!!insn->next_cpl])
+		lbr_log(pmu, insn, cost.events[PMU_EV_MISPREDICTS]);
+
+	if (counting)
+		count(pmu, insn, &cost);
+}

@@ -1,0 +1,194 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* General-purpose and fixed counters, and their controls. */
+#include "internal.h"
+
+static uint64_t evtsel_valid(const struct pmu_profile *profile, unsigned int idx)
+{
+	return (LOW_BITS(32) & ~EVTSEL_PIN_CONTROL) |
+	       (profile->hle ? EVTSEL_IN_TX : 0) |
+	       (profile->hle && idx == 2 ? EVTSEL_IN_TXCP : 0) |
+	       (has_pebs_baseline(profile) ? EVTSEL_ADAPTIVE : 0);
+}
+
+static uint64_t fixed_ctrl_valid(const struct pmu_profile *profile)
+{
+	uint64_t valid = 0;
+
+	for (unsigned int i = 0; i < PMU_MAX_FIXED; i++) {
+		uint64_t bits = FIXED_OS | FIXED_USR | FIXED_INT;
+
+		if (!has_fixed_counter(profile, i))
+			continue;
+		if (PMU_FIXED_BASE + i < SLOTS_COUNTER)
+			bits |= FIXED_ANY;
+		if (has_pebs_baseline(profile))
+			bits |= FIXED_ADAPTIVE;
+		valid |= bits << 4 * i;
+	}
+	return valid;
+}
+
+static enum pmu_msr_result counter_msr(struct pmu *pmu, struct msr_access *acc, unsigned int idx)
+{
+	enum pmu_msr_result ret = msr_plain(acc, &pmu->counter[idx].value, COUNTER_MASK);
+
+	if (acc->write && ret == PMU_MSR_OK && idx == SLOTS_COUNTER)
+		metrics_clear(pmu);
+	return ret;
+}
+
+enum pmu_msr_result counters_msr(struct pmu *pmu, struct msr_access *acc)
+{
+	const struct pmu_profile *profile = pmu->config.profile;
+
+	if (msr_in(acc, MSR_PMC0, profile->nr_gp)) {
+		acc->val = (int32_t)acc->val & COUNTER_MASK;
+		return counter_msr(pmu, acc, acc->msr - MSR_PMC0);
+	}
+	if (msr_in(acc, MSR_FULL_PMC0, profile->nr_gp))
+		return counter_msr(pmu, acc, acc->msr - MSR_FULL_PMC0);
+	if (has_fixed_counter(profile, acc->msr - MSR_FIXED_CTR0))
+		return counter_msr(pmu, acc, PMU_FIXED_BASE + acc->msr - MSR_FIXED_CTR0);
+	if (msr_in(acc, MSR_EVTSEL0, profile->nr_gp))
+		return msr_plain(acc, &pmu->evtsel[acc->msr - MSR_EVTSEL0],
+				 evtsel_valid(profile, acc->msr - MSR_EVTSEL0));
+	if (acc->msr == MSR_FIXED_CTRL)
+		return msr_plain(acc, &pmu->fixed_ctrl, fixed_ctrl_valid(profile));
+	return PMU_MSR_UNKNOWN;
+}
+
+bool pmu_rdpmc(struct pmu *pmu, uint32_t ecx, uint64_t *val)
+{
+	const struct pmu_profile *profile = pmu->config.profile;
+	unsigned int type = ecx >> 16, i = ecx & 0xffff;
+
+	if (type == RDPMC_GP && i < profile->nr_gp)
+		*val = pmu->counter[i].value;
+	else if (type == RDPMC_FIXED && has_fixed_counter(profile, i))
+		*val = pmu->counter[PMU_FIXED_BASE + i].value;
+	else if (type == RDPMC_METRICS && !i && profile->nr_metrics)
+		*val = metrics_read(pmu);
+	else
+		return false;
+	return true;
+}
+
+/* The controls of either kind of counter, in the layout of an event selector. */
+uint64_t counter_control(const struct pmu *pmu, unsigned int idx)
+{
+	uint64_t bits;
+
+	if (idx < PMU_FIXED_BASE)
+		return pmu->evtsel[idx];
+
+	bits = pmu->fixed_ctrl >> 4 * (idx - PMU_FIXED_BASE);
+	return EVTSEL_EN |
+	       (bits & FIXED_OS ? EVTSEL_OS : 0) |
+	       (bits & FIXED_USR ? EVTSEL_USR : 0) |
+	       (bits & FIXED_ANY ? EVTSEL_ANY : 0) |
+	       (bits & FIXED_INT ? EVTSEL_INT : 0) |
+	       (bits & FIXED_ADAPTIVE ? EVTSEL_ADAPTIVE : 0);
+}
+
+/* Does any of these counters ask for a PMI? */
+bool counters_interrupt(const struct pmu *pmu, uint64_t mask)
+{
+	while (mask) {
+		if (counter_control(pmu, pop_counter(&mask)) & EVTSEL_INT)
+			return true;
+	}
+	return false;
+}
+
+void counters_refresh(struct pmu *pmu, bool user)
+{
+	uint64_t enabled = pmu->global_ctrl & all_counters(pmu->config.profile);
+	uint64_t needed = EVTSEL_EN | (user ? EVTSEL_USR : EVTSEL_OS);
+	struct pmu_running *running = &pmu->running[user];
+
+	running->nr = 0;
+	running->mask = 0;
+	if (pmu->status & STATUS_CTR_FRZ)
+		return;
+
+	while (enabled) {
+		unsigned int idx = pop_counter(&enabled);
+		uint64_t control = counter_control(pmu, idx);
+
+		if ((control & needed) != needed)
+			continue;
+		running->counter[running->nr].idx = idx;
+		running->counter[running->nr].event = counter_event(pmu, idx);
+		running->counter[running->nr].per_cycle = control & (EVTSEL_CMASK | EVTSEL_EDGE);
+		running->nr++;
+		running->mask |= BIT_ULL(idx);
+	}
+}
+
+/* What a run of cycles, each with the same number of events, adds to a counter. */
+static unsigned int judge_cycles(struct pmu_counter *counter, uint64_t control,
+				 unsigned int events, unsigned int cycles)
+{
+	unsigned int cmask = (control & EVTSEL_CMASK) >> EVTSEL_CMASK_SHIFT;
+	bool was_asserted = counter->asserted;
+
+	if (!cycles)
+		return 0;
+
+	if (!cmask)
+		counter->asserted = events;
+	else
+		counter->asserted = (events >= cmask) != !!(control & EVTSEL_INV);
+
+	if (!counter->asserted)
+		return 0;
+	return control & EVTSEL_EDGE ? !was_asserted : cycles;
+}
+
+/*
+ * Cycles and slots are spread evenly over an instruction's cycles.  Any other
+ * event falls into the first of them, which earlier instructions may share.
+ */
+static unsigned int count_per_cycle(struct pmu *pmu, unsigned int idx, enum pmu_event event,
+				    const struct pmu_cost *cost)
+{
+	unsigned int cycles = cost->events[PMU_EV_CYCLES], sum;
+	struct pmu_counter *counter = &pmu->counter[idx];
+	uint64_t control = pmu->evtsel[idx];
+
+	if (event == PMU_EV_CYCLES)
+		return judge_cycles(counter, control, 1, cycles);
+	if (event == PMU_EV_SLOTS)
+		return judge_cycles(counter, control, pmu->config.profile->slots_per_cycle, cycles);
+
+	counter->in_cycle += cost->events[event];
+	if (!cycles)
+		return 0;
+
+	sum = judge_cycles(counter, control, counter->in_cycle, 1);
+	counter->in_cycle = 0;
+	return sum + judge_cycles(counter, control, 0, cycles - 1);
+}
+
+/* Returns the counters that wrapped, and in @advanced those that moved at all. */
+uint64_t counters_count(struct pmu *pmu, bool user, const struct pmu_cost *cost,
+			uint64_t *advanced)
+{
+	const struct pmu_running *running = &pmu->running[user];
+	uint64_t wrapped = 0, moved = 0;
+
+	for (unsigned int i = 0; i < running->nr; i++) {
+		unsigned int idx = running->counter[i].idx, event = running->counter[i].event;
+		uint64_t delta = cost->events[event], sum;
+
+		if (running->counter[i].per_cycle)
+			delta = count_per_cycle(pmu, idx, event, cost);
+
+		sum = pmu->counter[idx].value + delta;
+		pmu->counter[idx].value = sum & COUNTER_MASK;
+		wrapped |= sum >> COUNTER_WIDTH << idx;
+		moved |= (uint64_t)!!delta << idx;
+	}
+	*advanced = moved;
+	return wrapped;
+}

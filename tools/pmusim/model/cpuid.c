@@ -1,0 +1,92 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* How a profile shows in CPUID. */
+#include "internal.h"
+
+#define LEAF_PERFMON_EXT	0x23
+
+#define LEAF1_ECX_DTES64	BIT_ULL(2)
+#define LEAF1_ECX_PDCM		BIT_ULL(15)
+#define LEAF1_EDX_DS		BIT_ULL(21)
+/* SpeedStep and thermal monitoring, whose MSRs are not modelled. */
+#define LEAF1_ECX_POWER		(BIT_ULL(7) | BIT_ULL(8))
+#define LEAF1_EDX_POWER		(BIT_ULL(22) | BIT_ULL(29))
+#define LEAF6_EAX_ARAT		BIT_ULL(2)
+#define LEAF7_EBX_HLE		BIT_ULL(4)
+#define LEAF7_EDX_ARCH_LBR	BIT_ULL(19)
+#define LEAF7_1_EAX_PERFMON_EXT	BIT_ULL(8)
+#define LEAFA_EDX_NO_ANYTHREAD	BIT_ULL(15)
+
+static struct pmu_cpuid perfmon_leaf(const struct pmu_profile *profile)
+{
+	struct pmu_cpuid regs = {
+		.eax = profile->version | profile->nr_gp << 8 | COUNTER_WIDTH << 16 |
+		       profile->nr_arch_events << 24,
+		/* EDX counts the fixed counters up to the first hole. */
+		.edx = __builtin_ctz(~profile->fixed_counters) | COUNTER_WIDTH << 5,
+	};
+
+	if (profile->version >= 5) {
+		regs.ecx = profile->fixed_counters;
+		regs.edx |= LEAFA_EDX_NO_ANYTHREAD;
+	}
+	return regs;
+}
+
+static struct pmu_cpuid perfmon_ext_leaf(const struct pmu_profile *profile, uint32_t subleaf)
+{
+	struct pmu_cpuid regs = {};
+
+	switch (subleaf) {
+	case 0:
+		regs.eax = BIT_ULL(0) | BIT_ULL(1) | BIT_ULL(3);
+		break;
+	case 1:
+		regs.eax = LOW_BITS(profile->nr_gp);
+		regs.ebx = profile->fixed_counters;
+		break;
+	case 3:
+		regs.eax = profile->leaf23_events;
+		break;
+	}
+	return regs;
+}
+
+void pmu_cpuid(const struct pmu_profile *profile, uint32_t leaf, uint32_t subleaf,
+	       struct pmu_cpuid *regs)
+{
+	switch (leaf) {
+	case 0:
+		if (profile->leaf23_events && regs->eax < LEAF_PERFMON_EXT)
+			regs->eax = LEAF_PERFMON_EXT;
+		break;
+	case 1:
+		regs->eax = profile->signature;
+		regs->ecx = (regs->ecx & ~LEAF1_ECX_POWER) | LEAF1_ECX_DTES64 | LEAF1_ECX_PDCM;
+		regs->edx = (regs->edx & ~LEAF1_EDX_POWER) | LEAF1_EDX_DS;
+		break;
+	case 6:
+		/* Promise none of the thermal and frequency MSRs. */
+		*regs = (struct pmu_cpuid){ .eax = regs->eax & LEAF6_EAX_ARAT };
+		break;
+	case 7:
+		if (subleaf == 0 && profile->hle)
+			regs->ebx |= LEAF7_EBX_HLE;
+		if (subleaf == 0 && pmu_has_arch_lbr(profile))
+			regs->edx |= LEAF7_EDX_ARCH_LBR;
+		if (subleaf == 1 && profile->leaf23_events)
+			regs->eax |= LEAF7_1_EAX_PERFMON_EXT;
+		break;
+	case 0xa:
+		*regs = perfmon_leaf(profile);
+		break;
+	case 0x1c:
+		/* Depths 8, 16 and 32; every filter; mispredict, cycles and type. */
+		if (pmu_has_arch_lbr(profile))
+			*regs = (struct pmu_cpuid){ .eax = 0x4000000b, .ebx = 7, .ecx = 7 };
+		break;
+	case LEAF_PERFMON_EXT:
+		if (profile->leaf23_events)
+			*regs = perfmon_ext_leaf(profile, subleaf);
+		break;
+	}
+}

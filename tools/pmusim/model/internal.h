@@ -1,0 +1,128 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* What the model's facilities call in one another. */
+#ifndef PMUSIM_INTERNAL_H
+#define PMUSIM_INTERNAL_H
+
+#include "pmu.h"
+#include "regs.h"
+
+#define ARRAY_SIZE(a)		(sizeof(a) / sizeof(*(a)))
+#define PEBS_MAX_WORDS		(4 + 4 + 18 + 32 + 3 * PMU_MAX_LBRS)
+
+/*
+ * One RDMSR or WRMSR.  Each facility has one function for both directions, so
+ * that it says only once whether a register exists.
+ */
+struct msr_access {
+	uint32_t msr;
+	bool write;
+	uint64_t val;
+};
+
+static inline bool msr_in(const struct msr_access *acc, uint32_t first, unsigned int nr)
+{
+	return acc->msr - first < nr;
+}
+
+static inline enum pmu_msr_result msr_plain(struct msr_access *acc, uint64_t *reg, uint64_t valid)
+{
+	if (!acc->write)
+		acc->val = *reg;
+	else if (acc->val & ~valid)
+		return PMU_MSR_FAULT;
+	else
+		*reg = acc->val;
+	return PMU_MSR_OK;
+}
+
+static inline enum pmu_msr_result msr_read_only(struct msr_access *acc, uint64_t val)
+{
+	if (acc->write)
+		return PMU_MSR_FAULT;
+	acc->val = val;
+	return PMU_MSR_OK;
+}
+
+static inline uint64_t canonical(uint64_t addr)
+{
+	return addr & BIT_ULL(47) ? addr | ~LOW_BITS(48) : addr & LOW_BITS(48);
+}
+
+static inline enum pmu_msr_result msr_address(struct msr_access *acc, uint64_t *reg)
+{
+	if (acc->write && acc->val != canonical(acc->val))
+		return PMU_MSR_FAULT;
+	return msr_plain(acc, reg, ~0ULL);
+}
+
+static inline uint64_t all_counters(const struct pmu_profile *profile)
+{
+	return LOW_BITS(profile->nr_gp) | (uint64_t)profile->fixed_counters << PMU_FIXED_BASE;
+}
+
+static inline bool has_fixed_counter(const struct pmu_profile *profile, uint32_t i)
+{
+	return i < PMU_MAX_FIXED && profile->fixed_counters & BIT_ULL(i);
+}
+
+static inline bool has_pebs_baseline(const struct pmu_profile *profile)
+{
+	return profile->capabilities & CAP_PEBS_BASELINE;
+}
+
+/* Remove the lowest counter from a non-empty mask, and return its index. */
+static inline unsigned int pop_counter(uint64_t *mask)
+{
+	unsigned int idx = __builtin_ctzll(*mask);
+
+	*mask &= *mask - 1;
+	return idx;
+}
+
+/* core.c */
+void pmu_refresh(struct pmu *pmu);
+
+/* counters.c */
+enum pmu_msr_result counters_msr(struct pmu *pmu, struct msr_access *acc);
+uint64_t counter_control(const struct pmu *pmu, unsigned int idx);
+bool counters_interrupt(const struct pmu *pmu, uint64_t mask);
+void counters_refresh(struct pmu *pmu, bool user);
+uint64_t counters_count(struct pmu *pmu, bool user, const struct pmu_cost *cost,
+			uint64_t *advanced);
+
+/* events.c */
+enum pmu_msr_result selectors_msr(struct pmu *pmu, struct msr_access *acc);
+enum pmu_event counter_event(const struct pmu *pmu, unsigned int idx);
+
+/* global.c */
+enum pmu_msr_result global_msr(struct pmu *pmu, struct msr_access *acc);
+
+/* lbr.c, lbr_arch.c, lbr_legacy.c */
+bool lbr_enabled(const struct pmu *pmu, bool user);
+void lbr_log(struct pmu *pmu, const struct pmu_insn *insn, bool mispredicted);
+unsigned int lbr_slot(const struct pmu_lbr *lbr, unsigned int age);
+enum pmu_msr_result lbr_arch_msr(struct pmu *pmu, struct msr_access *acc);
+enum pmu_msr_result lbr_legacy_msr(struct pmu *pmu, struct msr_access *acc);
+
+/* metrics.c */
+enum pmu_msr_result metrics_msr(struct pmu *pmu, struct msr_access *acc);
+uint64_t metrics_read(const struct pmu *pmu);
+void metrics_clear(struct pmu *pmu);
+bool metrics_count(struct pmu *pmu, const struct pmu_cost *cost);
+
+/* pebs.c, pebs_record.c */
+enum pmu_msr_result pebs_msr(struct pmu *pmu, struct msr_access *acc);
+uint64_t pebs_counters(const struct pmu *pmu);
+void pebs_trigger(struct pmu *pmu, uint64_t armed, uint64_t recurred,
+		  const struct pmu_insn *insn, const struct pmu_cost *cost);
+unsigned int pebs_build_record(const struct pmu *pmu, uint64_t *record);
+
+/* platform.c */
+enum pmu_msr_result platform_msr(struct pmu *pmu, struct msr_access *acc);
+void platform_reset(struct pmu *pmu);
+
+/* pmi.c */
+void pmi_request(struct pmu *pmu);
+void pmi_skid(struct pmu *pmu);
+
+#endif

@@ -1,0 +1,178 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * A model of the PMU of one Intel logical processor.  The CPU around it
+ * reports what it executes, and forwards register accesses.
+ */
+#ifndef PMUSIM_PMU_H
+#define PMUSIM_PMU_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "cost.h"
+#include "profile.h"
+
+#define PMU_MAX_GP		8
+#define PMU_MAX_FIXED		7
+/* A counter's index is its bit in GLOBAL_CTRL. */
+#define PMU_FIXED_BASE		32
+#define PMU_NR_INDICES		(PMU_FIXED_BASE + PMU_MAX_FIXED)
+#define PMU_MAX_LBRS		32
+#define PMU_NR_METRICS		8
+#define PMU_LBR_XSAVE_WORDS	(5 + 3 * PMU_MAX_LBRS)
+
+enum pmu_msr_result {
+	PMU_MSR_OK,
+	PMU_MSR_FAULT,
+	PMU_MSR_UNKNOWN,
+};
+
+struct pmu_cpuid {
+	uint32_t eax, ebx, ecx, edx;
+};
+
+/* General registers are in the order of their instruction encoding. */
+struct pmu_cpu_state {
+	uint64_t rflags, rip, tsc;
+	uint64_t gpr[16];
+	uint64_t xmm[32];
+};
+
+/*
+ * Addresses are linear, and accesses are supervisor accesses.  probe() checks
+ * that a range is accessible.  Where it is not, probe() either returns false or
+ * never returns, as when the CPU unwinds to deliver a fault or a VM exit.
+ */
+struct pmu_ops {
+	void (*pmi)(void *cpu);
+	void (*get_state)(void *cpu, struct pmu_cpu_state *state);
+	bool (*probe)(void *cpu, uint64_t addr, unsigned int len, bool write);
+	uint64_t (*read)(void *cpu, uint64_t addr);
+	void (*write)(void *cpu, uint64_t addr, uint64_t val);
+};
+
+struct pmu_config {
+	const struct pmu_profile *profile;
+	const struct pmu_ops *ops;
+	void *cpu;
+	unsigned int max_skid;
+	uint64_t seed;
+};
+
+struct pmu_counter {
+	uint64_t value;
+	/* For CMASK and edge detection: this cycle's events, last cycle's verdict. */
+	unsigned int in_cycle;
+	bool asserted;
+};
+
+/* The counters that count at one privilege level. */
+struct pmu_running {
+	unsigned int nr;
+	struct {
+		uint8_t idx, event;
+		bool per_cycle;
+	} counter[PMU_MAX_GP + PMU_MAX_FIXED];
+	uint64_t mask;
+};
+
+struct pmu_metrics {
+	uint64_t slots[PMU_NR_METRICS];
+	/* A written value reads back unrounded until more slots are counted. */
+	uint64_t written;
+	bool pristine;
+};
+
+struct pmu_lbr_entry {
+	uint64_t from, to, info;
+};
+
+struct pmu_lbr {
+	struct pmu_lbr_entry entry[PMU_MAX_LBRS], ler;
+	unsigned int tos, depth;
+	uint64_t select, ctl;
+	uint64_t last_cycle;
+};
+
+struct pmu_pebs {
+	uint64_t ds_area, enable, data_cfg;
+	/* The counters that the last instruction owes a record, and its details. */
+	uint64_t due;
+	struct pmu_insn insn;
+	struct pmu_cost cost;
+};
+
+struct pmu {
+	struct pmu_config config;
+
+	/* Derived from the registers by pmu_refresh(); indexed by CPL > 0. */
+	struct pmu_running running[2];
+	bool logging[2];
+
+	struct pmu_counter counter[PMU_NR_INDICES];
+	uint64_t evtsel[PMU_MAX_GP], fixed_ctrl;
+	uint64_t global_ctrl, status, debugctl, misc_enable;
+	uint64_t smm_debugctl, smm_lbr_ctl;
+	struct pmu_selectors selectors;
+	struct pmu_metrics metrics;
+	struct pmu_lbr lbr;
+	struct pmu_pebs pebs;
+
+	unsigned int skid_left;
+	uint64_t random;
+	uint64_t nr_pmis;
+
+	struct pmu_pipeline pipeline;
+};
+
+void pmu_reset(struct pmu *pmu, const struct pmu_config *config);
+
+/* Amend what the CPU would report without a PMU. */
+void pmu_cpuid(const struct pmu_profile *profile, uint32_t leaf, uint32_t subleaf,
+	       struct pmu_cpuid *regs);
+
+enum pmu_msr_result pmu_rdmsr(struct pmu *pmu, uint32_t msr, uint64_t *val);
+enum pmu_msr_result pmu_wrmsr(struct pmu *pmu, uint32_t msr, uint64_t val);
+bool pmu_rdpmc(struct pmu *pmu, uint32_t ecx, uint64_t *val);
+
+/* VM entry checks these values before it loads any. */
+bool pmu_debugctl_valid(uint64_t val);
+bool pmu_global_ctrl_valid(const struct pmu *pmu, uint64_t val);
+bool pmu_lbr_ctl_valid(uint64_t val);
+
+/* While this is false, the CPU need not report instructions or interrupts. */
+static inline bool pmu_busy(const struct pmu *pmu)
+{
+	return pmu->running[0].nr || pmu->running[1].nr ||
+	       pmu->logging[0] || pmu->logging[1] || pmu->skid_left;
+}
+
+void pmu_retire(struct pmu *pmu, const struct pmu_insn *insn);
+void pmu_interrupt(struct pmu *pmu, uint64_t from, unsigned int from_cpl,
+		   uint64_t to, unsigned int to_cpl);
+void pmu_debug_exception(struct pmu *pmu);
+void pmu_halt(struct pmu *pmu);
+void pmu_smi(struct pmu *pmu);
+void pmu_rsm(struct pmu *pmu, uint64_t ip, unsigned int cpl);
+
+/*
+ * When a record is due after pmu_retire(), the CPU calls pmu_pebs_write() before
+ * the next instruction.  If it cannot, or that call does not return, it calls
+ * pmu_pebs_postpone() or pmu_pebs_lose().
+ */
+static inline bool pmu_pebs_due(const struct pmu *pmu)
+{
+	return pmu->pebs.due;
+}
+
+void pmu_pebs_write(struct pmu *pmu);
+void pmu_pebs_postpone(struct pmu *pmu);
+void pmu_pebs_lose(struct pmu *pmu);
+
+/* XSAVES state component 15.  pmu_lbr_xsave() returns the number of words. */
+bool pmu_lbr_in_use(const struct pmu *pmu);
+unsigned int pmu_lbr_xsave(const struct pmu *pmu, uint64_t *area);
+bool pmu_lbr_xrstor(struct pmu *pmu, const uint64_t *area);
+void pmu_lbr_xrstor_init(struct pmu *pmu);
+
+#endif

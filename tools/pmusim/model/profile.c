@@ -1,0 +1,124 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The modelled CPUs. */
+#include <string.h>
+
+#include "internal.h"
+
+static const struct pmu_profile profiles[] = {
+	{
+		.name = "bdx",
+		.signature = 0x406f1,
+		.microcode = 0x0b000040,
+		.version = 3,
+		.nr_gp = 4,
+		.fixed_counters = 0x7,
+		.nr_arch_events = 7,
+		.capabilities = 0x32c4,
+		.slots_per_cycle = 4,
+		.lbr_depth = 16,
+		.offcore_event = { 0x01b7, 0x01bb },
+		.offcore_valid = 0x3fffff8fff,
+	}, {
+		.name = "skx",
+		.signature = 0x50654,
+		.microcode = 0x02007006,
+		.version = 4,
+		.nr_gp = 4,
+		.fixed_counters = 0x7,
+		.nr_arch_events = 7,
+		.capabilities = 0x33c5,
+		.hle = true,
+		.slots_per_cycle = 4,
+		.lbr_depth = 32,
+		.offcore_event = { 0x01b7, 0x01bb },
+		.offcore_valid = 0x3fffff8fff,
+		.frontend_event = 0x01c6,
+		.frontend_valid = 0x7fff17,
+	}, {
+		.name = "icx",
+		.signature = 0x606a6,
+		.microcode = 0x0d000404,
+		.version = 5,
+		.nr_gp = 8,
+		.fixed_counters = 0xf,
+		.nr_arch_events = 8,
+		.capabilities = 0xf4c5,
+		.slots_per_cycle = 5,
+		.nr_metrics = 4,
+		.lbr_depth = 32,
+		.offcore_event = { 0x01b7, 0x01bb },
+		.offcore_valid = 0x3fffffbfff,
+		.frontend_event = 0x01c6,
+		.frontend_valid = 0x7fff17,
+		.pdist_counters = BIT_ULL(PMU_FIXED_BASE),
+		.pebs_ept_friendly = true,
+	}, {
+		.name = "spr",
+		.signature = 0x806f8,
+		.microcode = 0x2b000639,
+		.version = 5,
+		.nr_gp = 8,
+		.fixed_counters = 0xf,
+		.nr_arch_events = 8,
+		.capabilities = 0xf4ff,
+		.slots_per_cycle = 6,
+		.nr_metrics = 8,
+		.lbr_depth = 32,
+		.offcore_event = { 0x012a, 0x012b },
+		.offcore_valid = 0x3fffffffff,
+		.frontend_event = 0x01c6,
+		.frontend_valid = 0x7fff1f,
+		.pdist_counters = BIT_ULL(PMU_FIXED_BASE) | BIT_ULL(0),
+		.pebs_insn_latency = true,
+		.pebs_ept_friendly = true,
+		.vmx_saves_global_ctrl = true,
+	}, {
+		.name = "gnr",
+		.signature = 0xa06d1,
+		.microcode = 0x010003d0,
+		.version = 5,
+		.nr_gp = 8,
+		.fixed_counters = 0xf,
+		.nr_arch_events = 8,
+		.leaf23_events = 0xdff,
+		.capabilities = 0x2f5ff,
+		.slots_per_cycle = 6,
+		.nr_metrics = 8,
+		.lbr_depth = 32,
+		.offcore_event = { 0x012a, 0x012b },
+		.offcore_valid = 0x3fffffffff,
+		.frontend_event = 0x03c6,
+		.frontend_valid = 0x7fff1f,
+		.pdist_counters = BIT_ULL(PMU_FIXED_BASE) | BIT_ULL(0),
+		.pebs_insn_latency = true,
+		.pebs_ept_friendly = true,
+		.vmx_saves_global_ctrl = true,
+	},
+};
+
+const struct pmu_profile *pmu_find_profile(const char *name)
+{
+	for (unsigned int i = 0; i < ARRAY_SIZE(profiles); i++) {
+		if (!strcmp(profiles[i].name, name))
+			return &profiles[i];
+	}
+	return NULL;
+}
+
+bool pmu_set_fixed_counters(struct pmu_profile *profile, uint64_t mask)
+{
+	if (profile->version < 5 || mask & ~LOW_BITS(PMU_MAX_FIXED))
+		return false;
+
+	profile->fixed_counters = mask;
+	if (!(all_counters(profile) & BIT_ULL(SLOTS_COUNTER))) {
+		profile->capabilities &= ~CAP_METRICS;
+		profile->nr_metrics = 0;
+	}
+	return true;
+}
+
+bool pmu_has_arch_lbr(const struct pmu_profile *profile)
+{
+	return CAP_LBR_FORMAT(profile->capabilities) == LBR_FORMAT_ARCH;
+}

@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#ifndef PMUSIM_PROFILE_H
+#define PMUSIM_PROFILE_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* All that differs between the modelled CPUs. */
+struct pmu_profile {
+	const char *name;
+	uint32_t signature, microcode;
+
+	unsigned int version, nr_gp;
+	uint32_t fixed_counters;
+	/* Lock elision is enumerated, and never starts a transaction. */
+	bool hle;
+	/* Architectural events in CPUID leaf 0xa; their bitmap in leaf 0x23, if any. */
+	unsigned int nr_arch_events;
+	uint32_t leaf23_events;
+	uint64_t capabilities;
+	unsigned int slots_per_cycle, nr_metrics;
+	unsigned int lbr_depth;
+
+	/* Event select and unit mask; valid bits are zero for an absent MSR. */
+	uint16_t offcore_event[2], frontend_event;
+	uint64_t offcore_valid, frontend_valid;
+
+	/* Counters whose record describes the very event that overflowed them. */
+	uint64_t pdist_counters;
+	/* Records have instruction latency beside cache latency, for stores too. */
+	bool pebs_insn_latency;
+	bool pebs_ept_friendly;
+	bool vmx_saves_global_ctrl;
+};
+
+/* Returns NULL for an unknown name. */
+const struct pmu_profile *pmu_find_profile(const char *name);
+/* Give a version 5 profile other fixed counters.  Returns false if it cannot have them. */
+bool pmu_set_fixed_counters(struct pmu_profile *profile, uint64_t mask);
+bool pmu_has_arch_lbr(const struct pmu_profile *profile);
+
+#endif
