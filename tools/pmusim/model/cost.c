@@ -190,6 +190,7 @@ void pmu_cost_insn(struct pmu_pipeline *pipe, unsigned int width,
 	events[PMU_EV_INSTRUCTIONS] = 1;
 	/* The emulated TSC ticks once for each instruction. */
 	events[PMU_EV_REF_CYCLES] = 1;
+	events[PMU_EV_LOADS_OR_STORES] = insn->loads || insn->stores;
 	events[PMU_EV_RETIRING] = 1 + (insn->loads && insn->stores);
 	events[PMU_EV_BACKEND_BOUND] = DEPENDENCY_SLOTS;
 

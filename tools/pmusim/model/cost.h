@@ -52,6 +52,7 @@ enum pmu_event {
 	PMU_EV_TAKEN_BRANCHES,
 	PMU_EV_MISPREDICTS,
 	PMU_EV_FRONTEND,
+	PMU_EV_LOADS_OR_STORES,
 	PMU_EV_STORES,
 	PMU_EV_STORE_LATENCY,
 	/* and those that describe a load here. */

@@ -24,6 +24,7 @@ static const struct {
 	{ 0x412e, PMU_EV_LLC_MISSES, 0 },
 	{ 0x81d0, PMU_EV_LOADS, 0 },
 	{ 0x82d0, PMU_EV_STORES, 0 },
+	{ 0x83d0, PMU_EV_LOADS_OR_STORES, 0 },
 	{ 0x01cd, PMU_EV_LOAD_LATENCY, 0 },
 	{ 0x02cd, PMU_EV_STORE_LATENCY, 0 },
 	{ 0x01d1, PMU_EV_L1_HIT, 0 },
