@@ -64,24 +64,4 @@ void pmusim_load_host_state(BX_CPU_C *cpu);
 		hook(BX_CPU_THIS, ##__VA_ARGS__);			\
 } while (0)
 
-/* Take over those of Bochs's instrumentation points that are in the right place. */
-#undef BX_INSTR_RESET
-#undef BX_INSTR_LIN_ACCESS
-#undef BX_INSTR_CLFLUSH
-#undef BX_INSTR_CNEAR_BRANCH_TAKEN
-#undef BX_INSTR_CNEAR_BRANCH_NOT_TAKEN
-#undef BX_INSTR_UCNEAR_BRANCH
-#undef BX_INSTR_EXCEPTION
-#undef BX_INSTR_HLT
-
-#define BX_INSTR_RESET(cpu, source)	pmusim_reset(BX_CPU_THIS, source)
-#define BX_INSTR_CLFLUSH(cpu, addr, ...)	PMUSIM_IF_BUSY(pmusim_clflush, addr)
-#define BX_INSTR_EXCEPTION(...)		pmusim_exception(BX_CPU_THIS)
-#define BX_INSTR_HLT(...)		pmusim_halt(BX_CPU_THIS)
-#define BX_INSTR_CNEAR_BRANCH_TAKEN(...)	PMUSIM_IF_BUSY(pmusim_cond_branch, true)
-#define BX_INSTR_CNEAR_BRANCH_NOT_TAKEN(...)	PMUSIM_IF_BUSY(pmusim_cond_branch, false)
-#define BX_INSTR_UCNEAR_BRANCH(cpu, what, ...)	PMUSIM_IF_BUSY(pmusim_near_branch, what)
-#define BX_INSTR_LIN_ACCESS(cpu, addr, phys, len, type, rw) \
-	PMUSIM_IF_BUSY(pmusim_access, addr, rw)
-
 #endif

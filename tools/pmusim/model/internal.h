@@ -26,12 +26,13 @@ static inline bool msr_in(const struct msr_access *acc, uint32_t first, unsigned
 
 static inline enum pmu_msr_result msr_plain(struct msr_access *acc, uint64_t *reg, uint64_t valid)
 {
-	if (!acc->write)
-		acc->val = *reg;
-	else if (acc->val & ~valid)
+	if (acc->write && acc->val & ~valid)
 		return PMU_MSR_FAULT;
-	else
+
+	if (acc->write)
 		*reg = acc->val;
+	else
+		acc->val = *reg;
 	return PMU_MSR_OK;
 }
 

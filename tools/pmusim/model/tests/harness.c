@@ -1,5 +1,4 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -27,7 +26,8 @@ void expect_equal(const char *file, int line, const char *what, uint64_t got, ui
 {
 	if (got == want)
 		return;
-	printf("# %s:%d: %s is %#" PRIx64 ", not %#" PRIx64 "\n", file, line, what, got, want);
+	printf("# %s:%d: %s is %#jx, not %#jx\n", file, line, what,
+	       (uintmax_t)got, (uintmax_t)want);
 	exit(1);
 }
 
