@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 
 from common import BUILD, PMUSIM, ROOT, expect
+from perf_check import HIDE_KALLSYMS
 from table import one_of
 
 CHECKS = {}
@@ -97,11 +98,11 @@ def command(machine):
     """Arguments, stdout, stderr and the status pass unchanged, and no file stays behind."""
     words = [b"", b"a  b", b"'\"\\", b"$HOME `x` *", b"one\ntwo\r\n", b"--", b"--help", b"\xff\xfe"]
     process = machine.run("--", "sh", "-c", """
-        printf '%s\\0' "$@"; seq 170000; echo one >&2; echo two >/dev/stderr
+        printf '%s\\0' "$@"; head -c 1048576 /bin/perf; echo one >&2; echo two >/dev/stderr
         [ ! -p /proc/self/fd/1 ] && [ -c /dev/cpu/0/msr ] && cat && exit 42""", "sh", *words,
                           status=42)
     same(process.stdout, b"".join(word + b"\0" for word in words)
-         + b"".join(b"%d\n" % number for number in range(1, 170001)))
+         + (BUILD / "bin/perf").read_bytes()[:1 << 20])
     same(process.stderr, "one\ntwo\n")
     same(list(machine.directory.iterdir()), [])
 
@@ -206,8 +207,8 @@ def beside(machine):
 @check
 def skid_and_seed(machine):
     def samples(*options):
-        machine.run(*options, "--out", ".", "--", "sh", "-c",
-                    "perf record -o $OUT/data -e instructions:u -c 10000 loop 50000")
+        machine.run(*options, "--out", ".", "--", "sh", "-c", HIDE_KALLSYMS
+                    + "perf record -o $OUT/data -e instructions:u -c 10000 loop 50000")
         return subprocess.check_output([BUILD / "bin/perf", "script", "-i", "data", "-F", "ip"],
                                        stderr=subprocess.DEVNULL, **machine.settings).split()
 

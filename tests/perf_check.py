@@ -11,6 +11,9 @@ from common import BUILD, Broken, expect
 
 CHECKS = {}
 
+# No check needs the kernel's symbols, and reading them is most of the cost of a perf record.
+HIDE_KALLSYMS = "echo 2 >/proc/sys/kernel/kptr_restrict\n"
+
 
 @dataclass(frozen=True)
 class PerfCheck:
@@ -26,7 +29,7 @@ class PerfCheck:
         return ":".join([self.name, *self.arguments])
 
     def script(self, cpu):
-        return self.commands(cpu) if callable(self.commands) else self.commands
+        return HIDE_KALLSYMS + (self.commands(cpu) if callable(self.commands) else self.commands)
 
     def judge(self, result, *reference):
         expect(not result.status, f"status {result.status}\n{result.output}")

@@ -14,9 +14,11 @@ $(CONFIGS): tools/pmusim/kernel.config $(B)/src/linux.id
 $(filter $(B)/linux/%,$(CONFIGS)): | $(B)/linux.id
 $(B)/linux/.lint/.config: tools/lint/kernel.config
 
-# Compiling ccache's preprocessed text saves a second pass on each miss.
-KBUILD := O=.obj CCACHE_NOCPP2=1 LOCALVERSION= KBUILD_BUILD_USER=kvm-vpmu \
-	KBUILD_BUILD_HOST=pmusim KBUILD_BUILD_VERSION=1 KBUILD_BUILD_TIMESTAMP=1970-01-01
+# Two savings cost only detail in warnings, which "make lint" has in full:
+# compiling the text that ccache has preprocessed, and not tracking macros.
+KBUILD := O=.obj CCACHE_NOCPP2=1 KCFLAGS=-ftrack-macro-expansion=0 LOCALVERSION= \
+	KBUILD_BUILD_USER=kvm-vpmu KBUILD_BUILD_HOST=pmusim KBUILD_BUILD_VERSION=1 \
+	KBUILD_BUILD_TIMESTAMP=1970-01-01
 
 $(B)/stock/bzImage: $(B)/src/linux/.obj/.config
 $(B)/patched/bzImage: $(B)/linux/.obj/.config $(B)/linux.id | $(B)/stock/bzImage

@@ -5,7 +5,7 @@ import struct
 OEM = b"PMUSIM"
 SLOT = 0x200  # the room for each table
 
-FADT_NO_VGA = 1 << 2
+FADT_NO_VGA_OR_RTC = 1 << 2 | 1 << 5
 FADT_HW_REDUCED = 1 << 20
 LAPIC_ADDRESS = 0xfee00000
 IOAPIC_ADDRESS = 0xfec00000
@@ -29,6 +29,7 @@ def tables(address: int, cpus: int) -> bytes:
     return b"".join(data.ljust(SLOT, b"\0") for data in (
         with_checksum(struct.pack("<8sx6sxI", b"RSD PTR ", OEM, rsdt), 8),
         table(b"RSDT", 1, struct.pack("<II", fadt, madt)),
-        table(b"FACP", 6, struct.pack("<4xI65xHxI160x", dsdt, FADT_NO_VGA, FADT_HW_REDUCED)),
+        table(b"FACP", 6, struct.pack("<4xI65xHxI160x", dsdt, FADT_NO_VGA_OR_RTC,
+                                      FADT_HW_REDUCED)),
         table(b"DSDT", 2, b""),
         table(b"APIC", 3, struct.pack("<II", LAPIC_ADDRESS, 0) + lapics + ioapic)))

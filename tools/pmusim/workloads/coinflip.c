@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Random branches: each round has one that no predictor gets right over half the time. */
-#define DEFAULT_ROUNDS	400000
+#define DEFAULT_ROUNDS	1000000
 #include "workload.h"
 
 __exact void main_loop(unsigned long rounds)

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Known counts: a round is 10 instructions, with 1 branch and no memory access. */
-#define DEFAULT_ROUNDS	500000
+#define DEFAULT_ROUNDS	2000000
 #include "workload.h"
 
 __exact void main_loop(unsigned long rounds)
