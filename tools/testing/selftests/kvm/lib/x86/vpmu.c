@@ -1,0 +1,67 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Create a VM with a PMU, and ask what the host and KVM have. */
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "vpmu.h"
+
+bool host_pmu_has(const char *sysfs_file)
+{
+	char path[128];
+
+	snprintf(path, sizeof(path), "/sys/bus/event_source/devices/cpu/%s", sysfs_file);
+	return !access(path, F_OK);
+}
+
+int __host_event_open(struct perf_event_attr *attr, pid_t pid, int cpu, int group)
+{
+	attr->size = sizeof(*attr);
+	return syscall(__NR_perf_event_open, attr, pid, cpu, group, 0);
+}
+
+int host_event_open(struct perf_event_attr *attr, pid_t pid, int cpu, int group)
+{
+	int fd = __host_event_open(attr, pid, cpu, group);
+
+	TEST_ASSERT(fd >= 0, "Can't open perf event %u:0x%llx", attr->type, attr->config);
+	return fd;
+}
+
+void vpmu_require(u32 version)
+{
+	TEST_REQUIRE(host_cpu_is_intel);
+	TEST_REQUIRE(kvm_is_pmu_enabled());
+	TEST_REQUIRE(host_pmu_version() >= version);
+}
+
+struct kvm_vcpu *vpmu_create(void *guest_code)
+{
+	struct kvm_vcpu *vcpu;
+
+	vpmu_install_pmi_handler(vm_create_with_one_vcpu(&vcpu, guest_code));
+	vcpu_set_msr(vcpu, MSR_IA32_PERF_CAPABILITIES, kvm_perf_caps());
+	return vcpu;
+}
+
+struct kvm_vcpu *vpmu_create_with(void *guest_code, u32 version, u64 caps)
+{
+	struct kvm_vcpu *vcpu = vpmu_create(guest_code);
+	struct kvm_cpuid_entry2 *entry = vcpu_get_cpuid_entry(vcpu, 0xa);
+
+	/* The fixed counter bitmap and AnyThread's deprecation came with v5. */
+	if (version < 5) {
+		entry->ecx = 0;
+		entry->edx &= ~BIT(15);
+	}
+	vcpu_set_cpuid_property(vcpu, X86_PROPERTY_PMU_VERSION, version);
+	vcpu_set_msr(vcpu, MSR_IA32_PERF_CAPABILITIES, caps);
+	return vcpu;
+}
+
+void vcpu_assert_msr_refused(struct kvm_vcpu *vcpu, u32 msr, u64 val)
+{
+	u64 old = vcpu_get_msr(vcpu, msr);
+
+	TEST_ASSERT(!_vcpu_set_msr(vcpu, msr, val), "KVM accepted 0x%lx for MSR 0x%x", val, msr);
+	vcpu_assert_msr(vcpu, msr, old);
+}

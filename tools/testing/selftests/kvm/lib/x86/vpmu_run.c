@@ -1,0 +1,162 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Run a vCPU, and disturb it where the guest asks for that. */
+#include <pthread.h>
+#include <sched.h>
+
+#include "apic.h"
+#include "vpmu.h"
+
+/* The first argument of a UCALL_SYNC; GUEST_SYNC() passes a pointer there. */
+#define DISTURB_REQUEST		0
+
+#define TIMER_VECTOR		0xe0
+#define HALT_NS			1000000
+#define NR_HALTS		2
+#define NR_PREEMPTIONS		3
+
+static u64 spins;
+static bool preempted, woken;
+
+static const cpu_set_t *usable_cpus(void)
+{
+	static cpu_set_t cpus;
+
+	/* Ask only once, as pinning narrows the answer. */
+	if (!CPU_COUNT(&cpus))
+		TEST_ASSERT(!sched_getaffinity(0, sizeof(cpus), &cpus), "No CPU affinity");
+	return &cpus;
+}
+
+int vpmu_nr_cpus(void)
+{
+	return CPU_COUNT(usable_cpus());
+}
+
+static int pin_from(int cpu)
+{
+	while (!CPU_ISSET(cpu % CPU_SETSIZE, usable_cpus()))
+		cpu++;
+
+	pin_self_to_cpu(cpu % CPU_SETSIZE);
+	return cpu % CPU_SETSIZE;
+}
+
+int vpmu_pin(void)
+{
+	return pin_from(sched_getcpu());
+}
+
+int vpmu_move(void)
+{
+	return pin_from(sched_getcpu() + 1);
+}
+
+/* Shares the vCPU's CPU, so each time it sees progress it has preempted it. */
+static void *preempter(void *data)
+{
+	struct kvm_vm *vm = data;
+	u64 *guest_spins = addr_gva2hva(vm, (gva_t)&spins);
+	int i;
+
+	for (i = 0; i < NR_PREEMPTIONS; i++) {
+		u64 seen = READ_ONCE(*guest_spins);
+
+		while (READ_ONCE(*guest_spins) == seen)
+			usleep(200);
+	}
+	write_guest_global(vm, preempted, true);
+	return NULL;
+}
+
+static void guest_timer_handler(struct ex_regs *regs)
+{
+	WRITE_ONCE(woken, true);
+	x2apic_write_reg(APIC_EOI, 0);
+}
+
+static void guest_sleep(void)
+{
+	WRITE_ONCE(woken, false);
+
+	/* KVM's APIC bus ticks once per nanosecond; 0xb divides by one. */
+	x2apic_write_reg(APIC_TDCR, 0xb);
+	x2apic_write_reg(APIC_LVTT, TIMER_VECTOR);
+	x2apic_write_reg(APIC_TMICT, HALT_NS);
+	while (!READ_ONCE(woken)) {
+		safe_halt();
+		cli();
+	}
+}
+
+void guest_disturb(enum vpmu_disturbance how)
+{
+	int i;
+
+	WRITE_ONCE(preempted, false);
+	GUEST_SYNC2(DISTURB_REQUEST, how);
+
+	for (i = 0; how == VPMU_HALT && i < NR_HALTS; i++)
+		guest_sleep();
+
+	while (how == VPMU_PREEMPT && !READ_ONCE(preempted))
+		WRITE_ONCE(spins, spins + 1);
+}
+
+static struct kvm_vcpu *disturb(struct kvm_vcpu *vcpu, enum vpmu_disturbance how)
+{
+	pthread_t thread;
+
+	switch (how) {
+	case VPMU_EXIT:
+		break;
+	case VPMU_HALT:
+		vm_install_exception_handler(vcpu->vm, TIMER_VECTOR, guest_timer_handler);
+		/* Sleep for real, instead of polling. */
+		vm_enable_cap(vcpu->vm, KVM_CAP_HALT_POLL, 0);
+		break;
+	case VPMU_PREEMPT:
+		vpmu_pin();
+		TEST_ASSERT_EQ(pthread_create(&thread, NULL, preempter, vcpu->vm), 0);
+		pthread_detach(thread);
+		break;
+	case VPMU_MOVE:
+		vpmu_move();
+		break;
+	default:
+		return vpmu_migrate(vcpu, how);
+	}
+	return vcpu;
+}
+
+int vpmu_run(struct kvm_vcpu **vcpu)
+{
+	struct ucall uc;
+
+	for (;;) {
+		/* A stale EACCES would turn a failed assertion into a skip. */
+		errno = 0;
+		vcpu_run(*vcpu);
+		TEST_ASSERT_KVM_EXIT_REASON(*vcpu, KVM_EXIT_IO);
+
+		switch (get_ucall(*vcpu, &uc)) {
+		case UCALL_SYNC:
+			if (uc.args[0] != DISTURB_REQUEST)
+				return uc.args[1];
+			*vcpu = disturb(*vcpu, uc.args[1]);
+			break;
+		case UCALL_PRINTF:
+			REPORT_GUEST_PRINTF(uc);
+			break;
+		case UCALL_DONE:
+			return VPMU_DONE;
+		default:
+			TEST_FAIL("Unexpected ucall %lu", uc.cmd);
+		}
+	}
+}
+
+void vpmu_finish(struct kvm_vcpu *vcpu)
+{
+	vpmu_run_to(&vcpu, VPMU_DONE);
+	kvm_vm_free(vcpu->vm);
+}
