@@ -1,11 +1,18 @@
 # SPDX-License-Identifier: GPL-2.0-only
 # "make help" lists the targets; Documentation/series.md explains them.
 
-MAKEFLAGS += -j$(shell nproc) --no-print-directory
+# All cores, unless this make or the one that started it was given a number.
+MAKEFLAGS += $(if $(findstring -j,$(shell echo "$$MAKEFLAGS")),,-j$(shell nproc))
+MAKEFLAGS += --no-print-directory
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:
 .SILENT:
 .SUFFIXES:
+
+# Goals share the trees, so "make export patches" takes them in turn.
+ifneq ($(word 2,$(MAKECMDGOALS)),)
+.NOTPARALLEL:
+endif
 
 # The user's settings reach recipes through the environment, so that they stay
 # text, and under other names, since kbuild has its own idea of V.
@@ -30,14 +37,15 @@ export PYTHONDONTWRITEBYTECODE := 1
 
 PACKAGES := bc bison build-essential ca-certificates ccache flex git libelf-dev lz4 \
 	pkgconf python3 xz-utils zlib1g-dev
-TEST_PACKAGES := flake8 git-email libnuma-dev mypy python3-git python3-ply shellcheck uuid-dev
+TEST_PACKAGES := flake8 git-email libmailtools-perl libnuma-dev mypy python3-git python3-ply \
+	shellcheck uuid-dev
 
 include tools/series/linux.mk
 include tools/pmusim/pmusim.mk
 
-.PHONY: all demo test lint tree export patches apply help programs FORCE
+.PHONY: all demo test lint selftests tree export patches apply help programs FORCE
 
-# Packages come first, so each of these three goes on in a second make.
+# Packages come first, so each of these goes on in a second make.
 all: ## build all that pmusim needs
 	tools/series/packages $(PACKAGES)
 	$(MAKE) programs
@@ -53,6 +61,10 @@ test lint:
 	tools/series/packages $(PACKAGES) $(TEST_PACKAGES)
 	tools/series/tally $(MAKE) $(SUITES)
 
+selftests: ## build KVM's selftests into build/selftests
+	tools/series/packages $(PACKAGES) $(TEST_PACKAGES)
+	$(MAKE) $(B)/selftests.id
+
 tree: $(B)/src/linux.id ## assemble the series as a git tree in build/linux
 	tools/series/assemble $(B)/src/linux $(B)/linux
 
@@ -66,7 +78,7 @@ apply: ## put the series on a new branch of your kernel tree, LINUX=DIR
 	tools/series/apply -- $(B)/linux "$$VPMU_LINUX"
 
 help: ## list the targets
-	sed -n 's/^\([a-z]*\):.* ## /\1\t/p' Makefile | expand -t 10 | sed 's/^/make /'
+	sed -n 's/^\([a-z-]*\):.* ## /\1\t/p' Makefile | expand -t 11 | sed 's/^/make /'
 	echo 'LINUX=, BOCHS= and SPARSE= take a tree, tarball or git URL in place of a download.'
 
 programs: $(B)/stock/bzImage $(B)/patched/bzImage $(B)/bin/perf pmusim
@@ -85,7 +97,10 @@ $(B)/bin/sparse: $(B)/src/sparse.id
 
 .PHONY: test-build test-lint test-tools test-matrix
 
-test-build: programs selftests $(B)/bin/sparse
+# The suites run in turn.  So whatever they need is made in this one, where a
+# download or a job for a single core has others to run beside.
+test-build: programs $(B)/selftests.id $(B)/bin/sparse $(B)/linux/.lint/.config \
+	$(B)/debian/vmlinuz $(B)/pmusim/model-tests
 	echo 'ok build'
 
 test-lint: $(B)/linux/.lint/.config $(B)/bin/sparse
@@ -94,5 +109,5 @@ test-lint: $(B)/linux/.lint/.config $(B)/bin/sparse
 test-tools:
 	tools/series/tests/run
 
-test-matrix: programs selftests
+test-matrix: programs $(B)/selftests.id
 	tests/matrix

@@ -5,7 +5,7 @@ import os
 import re
 from pathlib import Path
 
-from style import Results, complaints, expect, run
+from check import Results, complaints, planted, run
 
 Lines = set[tuple[str, int]]
 
@@ -72,7 +72,7 @@ def check(tree: Path, sparse: Path) -> Results:
                 for line in output if line.startswith(f"  {verb} ")}
         results[name] = output[-40:] if status else diagnostics(output, lines) + [
             f"{path} was not checked" for path in sources if path[:-2] not in done]
-        found = diagnostics(output, {(PLANTED, 3)})
-        results[f"{name} finds a planted fault"] = expect(fault, found) + [
-            f"blamed on us: {line}" for line in found if f"{PLANTED}:5" in line]
+        results |= planted(name, fault, diagnostics(output, {(PLANTED, 3)}))
+        results[name] += [f"blamed on us: {line}" for line in diagnostics(output, lines)
+                          if PLANTED in line]
     return results

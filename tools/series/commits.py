@@ -34,7 +34,7 @@ class Git:
 
     def changes(self, untracked: str = "all") -> list[str]:
         return [line[3:] for line in self.records("status", "--porcelain", "-z", "--no-renames",
-                                               f"--untracked-files={untracked}")]
+                                                  f"--untracked-files={untracked}")]
 
     def check_idle(self) -> None:
         for name, what in (("rebase-merge", "rebase"), ("rebase-apply/applying", "am"),
@@ -117,7 +117,7 @@ def read_patch(git: Git, commit: str, author: str, date: str, message: str) -> P
 def read(git: Git, base: str, head: str) -> list[Topic]:
     topics: list[Topic] = []
     for record in git.records("log", "-z", "--reverse", "--format=%H%n%P%n%an <%ae>%n%aI%n%B",
-                           f"{base}..{head}"):
+                              f"{base}..{head}"):
         commit, parents, author, date, message = record.split("\n", 4)
         subject, _, body = message.partition("\n")
         with explain(f"commit {commit[:12]} ({subject!r}) has no place in the series"):

@@ -55,8 +55,6 @@ OUR_SELFTESTS = $(basename $(shell git -C $(KVM_TESTS) diff --relative --name-on
 	--no-renames --diff-filter=A base -- '*.c' ':!lib'))
 SELFTESTS = $(addprefix $(ABS)/obj/selftests/,$(UPSTREAM_SELFTESTS) $(OUR_SELFTESTS))
 
-.PHONY: selftests
-selftests: $(B)/selftests.id
 $(B)/selftests.id: $(B)/linux.id tools/series/linux.mk
 	+$(STEP) -n 1050 headers 'Installing the UAPI headers' \
 		$(MAKE) -C $(B)/linux O=$(ABS)/obj/headers headers
