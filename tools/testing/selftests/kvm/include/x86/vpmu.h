@@ -94,6 +94,10 @@ static __always_inline void guest_loop(u64 n)
 	asm volatile("loop ." : "+c"(n) : : "memory");
 }
 
+/* Execute @n instructions back to back that exit, and that KVM emulates. */
+#define guest_cpuids(n)							\
+	asm volatile(".rept " #n "; cpuid; .endr" : : : "rax", "rbx", "rcx", "rdx", "memory")
+
 /*
  * What can happen to a vCPU without the guest's knowledge.  A migration moves
  * the vCPU to a new VM, and restores the MSRs of KVM_GET_MSR_INDEX_LIST in the
@@ -110,6 +114,9 @@ enum vpmu_disturbance {
 	VPMU_MIGRATE_SHUFFLED,
 	VPMU_MIGRATE_NESTED_FIRST,
 	NR_VPMU_DISTURBANCES,
+
+	/* INIT, after which the VMM puts back the registers and the APIC. */
+	VPMU_INIT,
 };
 
 void guest_disturb(enum vpmu_disturbance how);
@@ -159,6 +166,15 @@ void guest_pmi_wait(u64 count);
  * Sets bit 0 of GLOBAL_CTRL, and leaves GLOBAL_STATUS to the caller.
  */
 void guest_overflow(void);
+/* The same, but the counter overflows on an instruction that KVM emulates. */
+void guest_overflow_emulated(void);
+
+/*
+ * Switch from CPL 0 to CPL 3 or back, on the same stack.  Ucalls and the
+ * *_safe() helpers work at both.  Call vpmu_enable_user() after all allocations.
+ */
+void vpmu_enable_user(struct kvm_vcpu *vcpu);
+void guest_toggle_user(void);
 
 /*
  * An L2 that shares L1's memory and IDT, and whose MSR accesses, NMIs and

@@ -3,7 +3,6 @@
 #include "apic.h"
 #include "vpmu.h"
 
-#define OVERFLOW_PERIOD		100
 #define MAX_PMI_WAIT		1000000
 
 struct guest_pmi guest_pmi;
@@ -38,14 +37,26 @@ void guest_pmi_wait(u64 count)
 	GUEST_ASSERT_EQ(READ_ONCE(guest_pmi.count), count);
 }
 
-void guest_overflow(void)
+static __always_inline void guest_overflow_after(u32 period, bool emulated)
 {
 	u64 count = READ_ONCE(guest_pmi.count);
 
 	guest_pmi_init();
-	wrmsr(MSR_IA32_PERFCTR0, (u32)-OVERFLOW_PERIOD);
+	wrmsr(MSR_IA32_PERFCTR0, -period);
 	wrmsr(MSR_GLOBAL_CTRL, rdmsr(MSR_GLOBAL_CTRL) | BIT_ULL(0));
 	wrmsr(MSR_P6_EVNTSEL0, EVENTSEL_INSNS | ARCH_PERFMON_EVENTSEL_INT);
+	if (emulated)
+		guest_cpuids(16);
 	guest_pmi_wait(count + 1);
 	wrmsr(MSR_P6_EVNTSEL0, 0);
+}
+
+void guest_overflow(void)
+{
+	guest_overflow_after(100, false);
+}
+
+void guest_overflow_emulated(void)
+{
+	guest_overflow_after(12, true);
 }

@@ -102,6 +102,33 @@ void guest_disturb(enum vpmu_disturbance how)
 		WRITE_ONCE(spins, spins + 1);
 }
 
+static void init_and_resume(struct kvm_vcpu *vcpu)
+{
+	struct kvm_msi init = {
+		.address_lo = APIC_DEFAULT_GPA,
+		.data = APIC_DM_INIT | APIC_INT_ASSERT,
+	};
+	struct kvm_regs regs, regs_at_init;
+	struct kvm_lapic_state lapic;
+	struct kvm_mp_state mp_state;
+	struct kvm_sregs sregs;
+
+	vcpu_run_complete_io(vcpu);
+	vcpu_regs_get(vcpu, &regs);
+	vcpu_sregs_get(vcpu, &sregs);
+	vcpu_ioctl(vcpu, KVM_GET_LAPIC, &lapic);
+
+	/* KVM processes a pending INIT when asked for the MP state. */
+	TEST_ASSERT_EQ(__vm_ioctl(vcpu->vm, KVM_SIGNAL_MSI, &init), 1);
+	vcpu_mp_state_get(vcpu, &mp_state);
+	vcpu_regs_get(vcpu, &regs_at_init);
+	TEST_ASSERT_EQ(regs_at_init.rip, 0xfff0);
+
+	vcpu_sregs_set(vcpu, &sregs);
+	vcpu_regs_set(vcpu, &regs);
+	vcpu_ioctl(vcpu, KVM_SET_LAPIC, &lapic);
+}
+
 static struct kvm_vcpu *disturb(struct kvm_vcpu *vcpu, enum vpmu_disturbance how)
 {
 	pthread_t thread;
@@ -121,6 +148,9 @@ static struct kvm_vcpu *disturb(struct kvm_vcpu *vcpu, enum vpmu_disturbance how
 		break;
 	case VPMU_MOVE:
 		vpmu_move();
+		break;
+	case VPMU_INIT:
+		init_and_resume(vcpu);
 		break;
 	default:
 		return vpmu_migrate(vcpu, how);
