@@ -12,7 +12,7 @@ pmusim: $(B)/bin/bochs $(B)/pmusim/firmware $(B)/pmusim/init \
 # The directories are listed so that removing a file rebuilds too.
 $(B)/bin/bochs: $(B)/src/bochs.id $(wildcard $(addprefix $(PMUSIM)/, \
 		bochs bochs/* bochs/patches/* model model/*.[ch]))
-	+$(STEP) bochs 'Building Bochs' $(PMUSIM)/bochs/build $(B)/src/bochs $(B)/bochs
+	+$(STEP) -n 1370 bochs 'Building Bochs' $(PMUSIM)/bochs/build $(B)/src/bochs $(B)/bochs
 	mkdir -p $(@D)
 	cp $(B)/bochs/tree/bochs $@.new
 	mv $@.new $@

@@ -25,7 +25,7 @@ $(B)/patched/bzImage: $(B)/linux/.obj/.config $(B)/linux.id | $(B)/stock/bzImage
 $(B)/stock/bzImage: TREE := $(B)/src/linux
 $(B)/patched/bzImage: TREE := $(B)/linux
 $(B)/stock/bzImage $(B)/patched/bzImage: $(B)/%/bzImage:
-	+$(STEP) -n 1400 $* 'Building the $* kernel' $(MAKE) -C $(TREE) $(KBUILD) bzImage
+	+$(STEP) -n 1830 $* 'Building the $* kernel' $(MAKE) -C $(TREE) $(KBUILD) bzImage
 	install -D -m 644 $(TREE)/.obj/arch/x86/boot/bzImage $@
 
 # perf, from the stock source: with symbols and the events of pmusim's CPUs, and
