@@ -1,0 +1,72 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * Run each case of a vPMU test on two vCPUs: one with all of the host's
+ * counters, to which a mediated PMU passes RDPMC and the global MSRs through,
+ * and one with fewer, for which KVM has to emulate them.
+ */
+#ifndef SELFTEST_KVM_VPMU_HARNESS_H
+#define SELFTEST_KVM_VPMU_HARNESS_H
+
+#include "kselftest_harness.h"
+#include "vmx.h"
+#include "vpmu.h"
+
+/* True unless the administrator turned it off, so that an older KVM fails. */
+static inline bool kvm_is_extended_pmu_enabled(void)
+{
+	return access("/sys/module/kvm_intel/parameters/enable_extended_pmu", F_OK) ||
+	       get_kvm_intel_param_bool("enable_extended_pmu");
+}
+
+#define VPMU_FIXTURE(name, pmu_version)					\
+	FIXTURE(name) { u32 version; };					\
+	FIXTURE_VARIANT(name) { u32 nr_gp_counters; };			\
+	FIXTURE_VARIANT_ADD(name, all_counters) { 0 };			\
+	FIXTURE_VARIANT_ADD(name, two_counters) { 2 };			\
+	FIXTURE_TEARDOWN(name) {}					\
+	FIXTURE_SETUP(name)						\
+	{								\
+		self->version = (pmu_version);				\
+		vpmu_require(self->version);				\
+	}
+
+static inline struct kvm_vcpu *__vpmu_fixture_vcpu(void *guest_code, u32 version, u32 nr_gp)
+{
+	struct kvm_vcpu *vcpu = vpmu_create_with(guest_code, version, kvm_perf_caps());
+
+	if (nr_gp)
+		vcpu_set_cpuid_property(vcpu, X86_PROPERTY_PMU_NR_GP_COUNTERS, nr_gp);
+	return vcpu;
+}
+
+/* In a TEST_F(), create the variant's vCPU. */
+#define vpmu_fixture_vcpu(guest_code)					\
+	__vpmu_fixture_vcpu(guest_code, self->version, variant->nr_gp_counters)
+
+/* A case in which the VMM has nothing to do but run the guest. */
+#define VPMU_GUEST_TEST(fixture, name, guest_code)			\
+	TEST_F(fixture, name)						\
+	{								\
+		vpmu_finish(vpmu_fixture_vcpu(guest_code));		\
+	}
+
+/* The same for a guest that runs an L2. */
+#define VPMU_NESTED_TEST(fixture, name, guest_code)			\
+	TEST_F(fixture, name)						\
+	{								\
+		struct kvm_vcpu *vcpu = vpmu_fixture_vcpu(guest_code);	\
+									\
+		vpmu_enable_nested(vcpu);				\
+		vpmu_finish(vcpu);					\
+	}
+
+/* @count is @n events, plus a few from the code around them and from errata. */
+#define guest_assert_about(count, n)					\
+do {									\
+	u64 __count = (count), __n = (n);				\
+									\
+	__GUEST_ASSERT(__count >= __n && __count <= __n + __n / 8,	\
+		       "Wanted about %lu, counted %lu", __n, __count);	\
+} while (0)
+
+#endif /* SELFTEST_KVM_VPMU_HARNESS_H */

@@ -1,0 +1,285 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Test that PERF_METRICS describes all that fixed counter 3 has counted. */
+#include "vpmu_topdown.h"
+
+VPMU_FIXTURE(metrics, 5);
+
+static void guest_assert_unchanged(struct topdown td)
+{
+	struct topdown now = guest_topdown_read();
+
+	GUEST_ASSERT_EQ(now.slots, td.slots);
+	GUEST_ASSERT_EQ(now.metrics, td.metrics);
+	guest_assert_msr(MSR_SLOTS, td.slots);
+	guest_assert_msr(MSR_PERF_METRICS, td.metrics);
+}
+
+static struct topdown guest_measure_stall(void)
+{
+	struct topdown td;
+
+	guest_topdown_start();
+	stall(STALL_ROUNDS);
+	td = guest_topdown_stop();
+	guest_assert_stalled(td);
+	return td;
+}
+
+static void guest_assert_adds_up(u64 metrics)
+{
+	u32 i, sum = 0;
+
+	for (i = 0; i < NR_LEVEL_1; i++) {
+		sum += SHARE(metrics, i);
+		/* Level 2, where it exists, is a part of level 1. */
+		GUEST_ASSERT(SHARE(metrics, NR_LEVEL_1 + i) <= SHARE(metrics, i) + 1);
+	}
+	__GUEST_ASSERT(sum >= ALL_SLOTS - NR_LEVEL_1 && sum <= ALL_SLOTS + NR_LEVEL_1,
+		       "Metrics 0x%lx add up to %u", metrics, sum);
+}
+
+static void guest_shares(void)
+{
+	struct topdown td = guest_measure_stall();
+
+	guest_assert_adds_up(td.metrics);
+	guest_assert_unchanged(td);
+
+	guest_topdown_start();
+	compute(COMPUTE_ROUNDS);
+	td = guest_topdown_stop();
+	guest_assert_computed(td);
+	guest_assert_adds_up(td.metrics);
+
+	/* KVM doesn't offer to clear the metrics on RDPMC. */
+	guest_assert_wrmsr_gp(MSR_CORE_PERF_FIXED_CTR_CTRL,
+			      FIXED_PMC_CTRL(SLOTS, FIXED_PMC_ANYTHREAD));
+	GUEST_DONE();
+}
+
+VPMU_GUEST_TEST(metrics, shares, guest_shares);
+
+static void guest_user_rdpmc(void)
+{
+	u64 val;
+
+	guest_topdown_start();
+	guest_toggle_user();
+	GUEST_ASSERT_EQ(get_cs() & 3, 3);
+	GUEST_ASSERT_EQ(rdpmc_safe(INTEL_RDPMC_METRICS, &val), GP_VECTOR);
+	GUEST_ASSERT_EQ(rdpmc_safe(INTEL_RDPMC_FIXED | SLOTS, &val), GP_VECTOR);
+	guest_toggle_user();
+
+	/* The stall at CPL 0 doesn't count. */
+	set_cr4(get_cr4() | X86_CR4_PCE);
+	wrmsr(MSR_CORE_PERF_FIXED_CTR_CTRL, FIXED_PMC_CTRL(SLOTS, FIXED_PMC_USER));
+	stall(STALL_ROUNDS);
+	guest_toggle_user();
+	compute(COMPUTE_ROUNDS);
+	guest_assert_computed(guest_topdown_read());
+	stall(10 * STALL_ROUNDS);
+	guest_assert_stalled(guest_topdown_read());
+	GUEST_DONE();
+}
+
+TEST_F(metrics, user_rdpmc)
+{
+	struct kvm_vcpu *vcpu = vpmu_fixture_vcpu(guest_user_rdpmc);
+
+	vpmu_enable_user(vcpu);
+	vpmu_finish(vcpu);
+}
+
+/*
+ * Compute until the slots have doubled since @stalled, in about @steps steps.
+ * The stall is then half of the whole, and computing adds at most its own share.
+ */
+static void guest_assert_accumulates(struct topdown stalled, u32 steps, bool exit)
+{
+	u32 share = SHARE(stalled.metrics, BACKEND_BOUND);
+	struct topdown td = guest_topdown_read();
+
+	GUEST_ASSERT(td.slots >= stalled.slots);
+	while (td.slots < 2 * stalled.slots) {
+		u64 before = td.slots;
+
+		/* A round takes some 16 slots. */
+		compute(stalled.slots / 16 / steps + 1);
+		if (exit)
+			guest_cpuids(1);
+		td = guest_topdown_read();
+		GUEST_ASSERT(td.slots > before);
+	}
+
+	guest_assert_backend_bound(td, share * stalled.slots / td.slots * 7 / 8,
+				   (share + COMPUTE_MAX) / 2);
+}
+
+static void guest_across_reads(void)
+{
+	struct topdown td = guest_measure_stall();
+
+	wrmsr(MSR_GLOBAL_CTRL, GLOBAL_TOPDOWN);
+	guest_assert_accumulates(td, 20, false);
+	GUEST_DONE();
+}
+
+VPMU_GUEST_TEST(metrics, across_reads, guest_across_reads);
+
+/*
+ * A share has eight bits, so saving and restoring it loses any interval that is
+ * below a 510th of the slots so far.  That must not happen at each VM-Exit.
+ */
+static void guest_across_exits(void)
+{
+	struct topdown td = guest_measure_stall();
+
+	wrmsr(MSR_GLOBAL_CTRL, GLOBAL_TOPDOWN);
+	guest_assert_accumulates(td, 1000, true);
+	GUEST_DONE();
+}
+
+VPMU_GUEST_TEST(metrics, across_many_exits, guest_across_exits);
+
+static void guest_assert_survives(enum vpmu_disturbance how)
+{
+	struct topdown td = guest_measure_stall();
+
+	guest_disturb(how);
+	guest_assert_unchanged(td);
+
+	/* Again while counting.  Most of what a preempted guest does is to spin. */
+	wrmsr(MSR_GLOBAL_CTRL, GLOBAL_TOPDOWN);
+	if (how == VPMU_PREEMPT) {
+		stall(100 * STALL_ROUNDS);
+		td = guest_topdown_read();
+		guest_disturb(how);
+		GUEST_ASSERT(guest_topdown_read().slots > td.slots);
+		guest_assert_backend_bound(guest_topdown_read(),
+					   STALL_MIN * td.slots / rdmsr(MSR_SLOTS), ALL_SLOTS);
+		return;
+	}
+
+	guest_disturb(how);
+	guest_assert_accumulates(td, 4, false);
+}
+
+static void guest_across_scheduling(void)
+{
+	enum vpmu_disturbance how;
+
+	guest_pmi_init();
+	for (how = 0; how < VPMU_MIGRATE_FORWARD; how++)
+		guest_assert_survives(how);
+	guest_assert_survives(VPMU_INIT);
+	GUEST_DONE();
+}
+
+VPMU_GUEST_TEST(metrics, across_scheduling, guest_across_scheduling);
+
+static void guest_across_migration(void)
+{
+	guest_assert_survives(VPMU_MIGRATE_FORWARD);
+	guest_assert_survives(VPMU_MIGRATE_REVERSE);
+	GUEST_DONE();
+}
+
+VPMU_GUEST_TEST(metrics, across_migration, guest_across_migration);
+
+static void l2_accumulates(void)
+{
+	guest_assert_accumulates(guest_topdown_read(), 4, false);
+	guest_topdown_start();
+	stall(STALL_ROUNDS);
+	vmcall();
+}
+
+static void l1_accumulates(void)
+{
+	guest_l2_init(l2_accumulates);
+	guest_measure_stall();
+	wrmsr(MSR_GLOBAL_CTRL, GLOBAL_TOPDOWN);
+	guest_l2_run();
+	guest_assert_stalled(guest_topdown_read());
+	GUEST_DONE();
+}
+
+VPMU_NESTED_TEST(metrics, nested, l1_accumulates);
+
+/* What a guest kernel does when it switches tasks. */
+static void guest_restores(void)
+{
+	struct topdown td = guest_measure_stall();
+
+	guest_topdown_start();
+	compute(COMPUTE_ROUNDS);
+	wrmsr(MSR_GLOBAL_CTRL, 0);
+
+	wrmsr(MSR_SLOTS, td.slots);
+	wrmsr(MSR_PERF_METRICS, td.metrics);
+	guest_assert_unchanged(td);
+	wrmsr(MSR_GLOBAL_CTRL, GLOBAL_TOPDOWN);
+	guest_assert_accumulates(td, 4, false);
+	GUEST_DONE();
+}
+
+VPMU_GUEST_TEST(metrics, guest_restores, guest_restores);
+
+static void guest_stops(void)
+{
+	struct topdown td = guest_measure_stall();
+
+	wrmsr(MSR_GLOBAL_CTRL, GLOBAL_PERF_METRICS);
+	compute(COMPUTE_ROUNDS);
+	guest_assert_unchanged(td);
+
+	wrmsr(MSR_GLOBAL_STATUS_SET, GLOBAL_STATUS_CTR_FRZ | GLOBAL_PERF_METRICS);
+	wrmsr(MSR_GLOBAL_CTRL, GLOBAL_TOPDOWN);
+	compute(COMPUTE_ROUNDS);
+	guest_assert_unchanged(td);
+	guest_assert_msr(MSR_GLOBAL_STATUS, GLOBAL_STATUS_CTR_FRZ | GLOBAL_PERF_METRICS);
+
+	wrmsr(MSR_GLOBAL_STATUS_RESET, GLOBAL_STATUS_CTR_FRZ | GLOBAL_PERF_METRICS);
+	guest_assert_msr(MSR_GLOBAL_STATUS, 0);
+	guest_assert_accumulates(td, 4, false);
+	GUEST_DONE();
+}
+
+VPMU_GUEST_TEST(metrics, stops_with_slots, guest_stops);
+
+static void guest_filtered(void)
+{
+	struct topdown td;
+
+	guest_topdown_start();
+	stall(STALL_ROUNDS);
+	guest_assert_unchanged((struct topdown) {});
+	GUEST_SYNC(0);
+
+	stall(STALL_ROUNDS);
+	GUEST_SYNC(1);
+
+	td = guest_topdown_read();
+	guest_assert_stalled(td);
+	compute(COMPUTE_ROUNDS);
+	guest_assert_unchanged(td);
+	GUEST_DONE();
+}
+
+TEST_F(metrics, event_filter)
+{
+	struct kvm_vcpu *vcpu = vpmu_fixture_vcpu(guest_filtered);
+
+	vm_deny_fixed_counters(vcpu->vm, BIT(SLOTS));
+	vpmu_run_to(&vcpu, 0);
+	vm_deny_fixed_counters(vcpu->vm, BIT(SLOTS) - 1);
+	vpmu_run_to(&vcpu, 1);
+	vm_deny_fixed_counters(vcpu->vm, BIT(SLOTS));
+	vpmu_finish(vcpu);
+}
+
+int main(int argc, char *argv[])
+{
+	topdown_require();
+	return test_harness_run(argc, argv);
+}
