@@ -1,0 +1,245 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * A debug store in memory that can't take a record costs the guest its records,
+ * and nothing else.
+ */
+#include <signal.h>
+#include <sys/eventfd.h>
+#include <sys/mman.h>
+
+#include "apic.h"
+#include "kselftest_harness.h"
+#include "pebs.h"
+
+#define BAD_SLOT	10
+#define BAD_ADDR	0xc0000000ul
+#define BAD_SIZE	PAGE_SIZE
+
+enum part { AREA, BUFFER };
+
+static void guest_sample_into(enum part part, u64 addr)
+{
+	struct pebs_loop loop = { .counters = BIT_ULL(0), .rounds = PEBS_ROUNDS };
+
+	guest_pebs_init(pebs_store, PEBS_GPRS);
+	guest_pebs_program_branches(loop.counters);
+
+	if (part == AREA) {
+		wrmsr(MSR_IA32_DS_AREA, addr);
+	} else {
+		pebs_store->base = addr;
+		pebs_store->index = addr;
+		pebs_store->max = addr + BAD_SIZE;
+		pebs_store->threshold = pebs_store->max + 1;
+	}
+
+	GUEST_SYNC(part);
+	guest_pebs_loop(&loop);
+	GUEST_SYNC(part);
+	GUEST_ASSERT_EQ(loop.done, PEBS_ROUNDS);
+}
+
+static void guest_bad_store(u64 addr, bool touch)
+{
+	if (touch)
+		READ_ONCE(*(u64 *)addr);
+
+	if (addr != NONCANONICAL)
+		guest_sample_into(AREA, addr);
+	guest_sample_into(BUFFER, addr);
+
+	/* The guest can put things right. */
+	guest_pebs_init(pebs_store, PEBS_GPRS);
+	guest_pebs_sample_branches(BIT_ULL(0), (struct pebs_loop) { .rounds = PEBS_ROUNDS });
+	GUEST_DONE();
+}
+
+static struct kvm_vcpu *create(u64 addr, bool touch)
+{
+	struct kvm_vcpu *vcpu = pebs_create(guest_bad_store);
+
+	vcpu_args_set(vcpu, 2, addr, touch);
+	return vcpu;
+}
+
+static void map_page(struct kvm_vm *vm, u64 addr)
+{
+	virt_map(vm, addr, addr, 1);
+	*vm_get_pte(vm, addr) |= PTE_ACCESSED_MASK(&vm->mmu) | PTE_DIRTY_MASK(&vm->mmu);
+}
+
+/* The instruction at RIP didn't make the access, and so KVM has nothing to emulate. */
+static void run(struct kvm_vcpu *vcpu)
+{
+	int part;
+
+	while ((part = vpmu_run(&vcpu)) != VPMU_DONE) {
+		u64 emulated = vcpu_get_stat(vcpu, insn_emulation);
+
+		vpmu_run_to(&vcpu, part);
+		emulated = vcpu_get_stat(vcpu, insn_emulation) - emulated;
+		TEST_ASSERT(!emulated, "KVM emulated %lu instructions for a bad %s",
+			    emulated, part == AREA ? "DS area" : "buffer");
+	}
+}
+
+static void finish(struct kvm_vcpu *vcpu)
+{
+	run(vcpu);
+	kvm_vm_free(vcpu->vm);
+}
+
+TEST(no_memslot)
+{
+	struct kvm_vcpu *vcpu = create(BAD_ADDR, false);
+
+	map_page(vcpu->vm, BAD_ADDR);
+	finish(vcpu);
+}
+
+/* After a real MMIO access, KVM makes the page raise EPT misconfigurations. */
+static struct kvm_vcpu *create_with_mmio(void)
+{
+	struct kvm_vcpu *vcpu = create(BAD_ADDR, true);
+
+	map_page(vcpu->vm, BAD_ADDR);
+	vcpu_run(vcpu);
+	TEST_ASSERT_KVM_EXIT_REASON(vcpu, KVM_EXIT_MMIO);
+	return vcpu;
+}
+
+TEST(mmio)
+{
+	finish(create_with_mmio());
+}
+
+/* For an ioeventfd of any length, KVM skips the instruction without decoding it. */
+TEST(fast_mmio)
+{
+	struct kvm_vcpu *vcpu = create_with_mmio();
+	struct kvm_ioeventfd doorbell = { .addr = BAD_ADDR, .fd = eventfd(0, EFD_NONBLOCK) };
+	eventfd_t rings;
+
+	vm_ioctl(vcpu->vm, KVM_IOEVENTFD, &doorbell);
+	finish(vcpu);
+	TEST_ASSERT(eventfd_read(doorbell.fd, &rings), "The doorbell rang %lu times", rings);
+}
+
+TEST(apic_page)
+{
+	struct kvm_vcpu *vcpu = create(APIC_DEFAULT_GPA, false);
+
+	map_page(vcpu->vm, APIC_DEFAULT_GPA);
+	finish(vcpu);
+}
+
+/* As a DS area, the page points to a buffer in itself that has room. */
+static struct pebs_store *add_slot(struct kvm_vm *vm, u32 flags)
+{
+	struct pebs_store *page;
+
+	vm_userspace_mem_region_add(vm, VM_MEM_SRC_ANONYMOUS, BAD_ADDR, BAD_SLOT, 1, flags);
+	map_page(vm, BAD_ADDR);
+
+	page = addr_gpa2hva(vm, BAD_ADDR);
+	page->base = BAD_ADDR + BAD_SIZE / 2;
+	page->index = page->base;
+	page->max = BAD_ADDR + BAD_SIZE;
+	page->threshold = page->max + 1;
+	return page;
+}
+
+TEST(read_only)
+{
+	struct kvm_vcpu *vcpu = create(BAD_ADDR, false);
+	void *page = add_slot(vcpu->vm, KVM_MEM_READONLY);
+	u8 before[BAD_SIZE];
+
+	memcpy(before, page, BAD_SIZE);
+	run(vcpu);
+	TEST_ASSERT(!memcmp(before, page, BAD_SIZE), "A record changed read-only memory");
+	kvm_vm_free(vcpu->vm);
+}
+
+/* A memslot without memory is the VMM's business, as for any other access. */
+TEST(no_host_memory)
+{
+	struct kvm_vcpu *vcpu = create(BAD_ADDR, false);
+	struct pebs_store *page = add_slot(vcpu->vm, 0);
+
+	TEST_ASSERT_EQ(mprotect(page, BAD_SIZE, PROT_NONE), 0);
+	vpmu_run_to(&vcpu, AREA);
+	TEST_ASSERT(_vcpu_run(vcpu) == -1 && errno == EFAULT, "KVM_RUN didn't fail with EFAULT");
+
+	/* The record waits for the VMM. */
+	TEST_ASSERT_EQ(mprotect(page, BAD_SIZE, PROT_READ | PROT_WRITE), 0);
+	vpmu_run_to(&vcpu, AREA);
+	TEST_ASSERT(page->index > page->base, "The record was lost");
+	finish(vcpu);
+}
+
+static void guest_give_up(struct ex_regs *regs)
+{
+	wrmsr(MSR_GLOBAL_CTRL, 0);
+}
+
+/* What the guest gets is undefined, but it may be a fault. */
+static void test_guest_fault(u64 addr)
+{
+	struct kvm_vcpu *vcpu = create(addr, false);
+
+	vm_install_exception_handler(vcpu->vm, PF_VECTOR, guest_give_up);
+	vm_install_exception_handler(vcpu->vm, GP_VECTOR, guest_give_up);
+	finish(vcpu);
+}
+
+TEST(unmapped_in_guest)
+{
+	test_guest_fault(BAD_ADDR);
+}
+
+TEST(non_canonical)
+{
+	test_guest_fault(NONCANONICAL);
+}
+
+static void guest_fault_forever(void)
+{
+	guest_pebs_init(pebs_store, 0);
+	guest_pebs_program_branches(BIT_ULL(0));
+	wrmsr(MSR_IA32_DS_AREA, BAD_ADDR);
+	GUEST_SYNC(0);
+
+	/* Overflow again and again, whatever KVM does about it. */
+	for (;;) {
+		struct pebs_loop loop = { .counters = BIT_ULL(0), .rounds = 4 };
+
+		wrmsr(MSR_IA32_PERFCTR0, (u32)-2);
+		guest_pebs_loop(&loop);
+	}
+}
+
+static void on_alarm(int sig)
+{
+}
+
+TEST(vmm_can_stop_it)
+{
+	struct kvm_vcpu *vcpu = pebs_create(guest_fault_forever);
+
+	map_page(vcpu->vm, BAD_ADDR);
+	vpmu_run_to(&vcpu, 0);
+
+	signal(SIGALRM, on_alarm);
+	ualarm(5000, 5000);
+	TEST_ASSERT(__vcpu_run(vcpu) == -1 && errno == EINTR, "KVM_RUN didn't fail with EINTR");
+	ualarm(0, 0);
+	TEST_ASSERT(vcpu_get_stat(vcpu, signal_exits), "No signal stopped the vCPU");
+	kvm_vm_free(vcpu->vm);
+}
+
+int main(int argc, char *argv[])
+{
+	pebs_require();
+	return test_harness_run(argc, argv);
+}
