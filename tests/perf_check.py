@@ -10,6 +10,7 @@ from typing import Callable
 from common import BUILD, Broken, expect
 
 CHECKS = {}
+SAME_MODE = "same mode"
 
 # No check needs the kernel's symbols, and reading them is most of the cost of a perf record.
 HIDE_KALLSYMS = "echo 2 >/proc/sys/kernel/kptr_restrict\n"
@@ -20,10 +21,9 @@ class PerfCheck:
     name: str
     commands: object
     function: Callable
-    needs_reference: bool
+    needs_reference: object
+    files: tuple
     arguments: tuple
-
-    files = ()
 
     def __str__(self):
         return ":".join([self.name, *self.arguments])
@@ -36,16 +36,17 @@ class PerfCheck:
         return self.function(result, *reference, *self.arguments)
 
 
-def check(commands, needs_reference=False):
+def check(commands, needs_reference=False, files=()):
     """Define a check from a shell script, or a function of the CPU that gives one, and its judge.
 
     With needs_reference the script also runs on the stock host, and the judge gets both results.
+    That host is in perf-backed mode, or with SAME_MODE in the case's.  files go into /cwd.
     A judge may return a line that says what it measured.
     """
     def register(function):
         name = function.__name__.replace("_", "-")
         CHECKS[name] = lambda *arguments: PerfCheck(name, commands, function, needs_reference,
-                                                    arguments)
+                                                    files, arguments)
         return function
     return register
 

@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The table's selftest:PROGRAM[:CASE]..."""
+import fnmatch
 import re
 import shlex
 from dataclasses import dataclass
@@ -29,14 +30,17 @@ class Selftest:
     def script(self, cpu):
         words = [f"/cwd/{self.program.name}"]
         for case in self.cases:
-            words += ["-r" if "." in case else "-t", case]
+            if case.endswith(".*"):
+                words += ["-f", case.removesuffix(".*")]
+            else:
+                words += ["-r" if "." in case else "-t", case]
         return shlex.join(words)
 
     def judge(self, result):
         output = result.output
         verdicts = re.findall(r"^(?:not )?ok \d+ (\S+)", output, re.M)
         for case in self.cases:
-            if not any(name == case or name.endswith(f".{case}") for name in verdicts):
+            if not fnmatch.filter(verdicts, case) + fnmatch.filter(verdicts, f"*.{case}"):
                 if result.status != KSFT_SKIP:
                     raise Broken(f"no case named {case} ran\n{output}")
         if "Test terminated by timeout" in output:

@@ -8,6 +8,7 @@ CPUS = ("bdx", "skx", "icx", "spr", "gnr")
 MODES = ("perf", "mediated")
 KERNELS = ("stock", "patched")
 EXPECTATIONS = ("pass", "fail", "skip", "warn", "-")
+FULL_ONLY = "+"
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,7 @@ class Case:
     expected: str
     test: object
     options: tuple
+    full_only: bool
 
     def __str__(self):
         return f"{self.name} {self.cpu} {self.mode} {self.kernel}"
@@ -43,7 +45,8 @@ def expand(words, kinds):
     for cpu, mode, (kernel, expected) in itertools.product(
             some_of(cpus, CPUS), some_of(modes, MODES), zip(KERNELS, (stock, patched))):
         if one_of(expected, EXPECTATIONS) != "-":
-            yield Case(name, cpu, mode, kernel, expected, test, tuple(options))
+            yield Case(name.removeprefix(FULL_ONLY), cpu, mode, kernel, expected, test,
+                       tuple(options), name.startswith(FULL_ONLY))
 
 
 def read(path, kinds):

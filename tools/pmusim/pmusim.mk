@@ -32,6 +32,11 @@ $(B)/workloads/%: $(PMUSIM)/workloads/%.c $(PMUSIM)/workloads/workload.h
 	gcc -O1 -Wall -Wextra -ffreestanding -fno-stack-protector -fno-pie -no-pie \
 		-static -nostdlib -Wl,--build-id -o $@ $<
 
+test-matrix: $(B)/bin/kvm-dump
+$(B)/bin/kvm-dump: tests/kvm_dump.c
+	mkdir -p $(@D)
+	gcc -O2 -Wall -Wextra -o $@ $<
+
 # Debian's own kernel, as a guest that is older than the host.
 test-matrix: $(B)/debian/vmlinuz
 $(B)/debian/vmlinuz:

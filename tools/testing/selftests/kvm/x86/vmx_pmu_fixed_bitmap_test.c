@@ -7,7 +7,7 @@
 
 #define KVM_FIXED_COUNTERS	0xf
 #define MAX_FIXED_COUNTERS	7
-#define ANYTHREAD_DEPRECATED	KVM_X86_CPU_PROPERTY(0xa, 0, EDX, 15, 15)
+#define ANYTHREAD_DEPRECATED	KVM_X86_CPU_FEATURE(0xa, 0, EDX, 15)
 
 VPMU_FIXTURE(v5, 5);
 
@@ -27,7 +27,7 @@ TEST(enumeration)
 	ASSERT_EQ(5, kvm_cpu_property(X86_PROPERTY_PMU_VERSION));
 	ASSERT_EQ(counters, kvm_cpu_property(X86_PROPERTY_PMU_FIXED_COUNTERS_BITMASK));
 	ASSERT_EQ(__builtin_ctz(~counters), kvm_cpu_property(X86_PROPERTY_PMU_NR_FIXED_COUNTERS));
-	ASSERT_EQ(1, kvm_cpu_property(ANYTHREAD_DEPRECATED));
+	ASSERT_TRUE(kvm_cpu_has(ANYTHREAD_DEPRECATED));
 
 	for (i = 0; i < MAX_FIXED_COUNTERS; i++)
 		TEST_ASSERT_EQ(kvm_msr_is_in_save_restore_list(MSR_CORE_PERF_FIXED_CTR0 + i),
