@@ -62,11 +62,12 @@ def check(tree: Path, sparse: Path) -> Results:
     if failure := complaints(*make, "prepare"):
         return {"W=1": failure, "sparse": failure}
 
-    results = {}
-    for name, options, verb, fault in (
-            ("W=1", [], "CC", "set but not used"),
-            ("sparse", ["C=2", f"CHECK={sparse}", "CF=-fmax-warnings=unlimited"], "CHECK",
-             "dereference of noderef expression")):
+    results: Results = {}
+    passes: list[tuple[str, list[str], str, str]] = [
+        ("W=1", [], "CC", "set but not used"),
+        ("sparse", ["C=2", f"CHECK={sparse}", "CF=-fmax-warnings=unlimited"], "CHECK",
+         "dereference of noderef expression")]
+    for name, options, verb, fault in passes:
         status, output = run(*make, *options, *objects)
         done = {os.path.splitext(line.split()[1].removeprefix("../"))[0]
                 for line in output if line.startswith(f"  {verb} ")}

@@ -46,22 +46,23 @@ $(B)/bin/perf: $(B)/src/linux.id
 		PYTHON=python3 JEVENTS_MODEL=$(PERF_MODELS) INTELS= ZENS= $(PERF_OBJ)/perf
 	install -D $(PERF_OBJ)/perf $@
 
-# KVM's selftests: these of upstream's, and all that the series adds.
+# KVM's selftests: all that the series adds, and those of Linux's that the matrix runs.
 
-UPSTREAM_SELFTESTS := x86/pmu_counters_test x86/pmu_event_filter_test x86/state_test \
-	x86/vmx_pmu_caps_test
 KVM_TESTS := $(B)/linux/tools/testing/selftests/kvm
-OUR_SELFTESTS = $(basename $(shell git -C $(KVM_TESTS) diff --relative --name-only \
-	--no-renames --diff-filter=A base -- '*.c' ':!lib'))
-SELFTESTS = $(addprefix $(ABS)/obj/selftests/,$(UPSTREAM_SELFTESTS) $(OUR_SELFTESTS))
+KVM_GIT := git -C $(KVM_TESTS)
+UAPI := $(ABS)/obj/headers/usr/include
+IN_TABLE = $(shell sed -n 's/^[^#]*selftest:\(\w*\).*/\1.c/p' tests/table)
+SELFTESTS = $(patsubst %.c,$(ABS)/obj/selftests/%,$(sort $(shell \
+	$(KVM_GIT) diff --relative --name-only --no-renames --diff-filter=A base -- '*.c' ':!lib'; \
+	$(KVM_GIT) ls-files -co -- $(IN_TABLE) $(IN_TABLE:%=x86/%))))
 
-$(B)/selftests.id: $(B)/linux.id tools/series/linux.mk
+$(B)/selftests.id: $(B)/linux.id tools/series/linux.mk tests/table
 	+$(STEP) -n 1050 headers 'Installing the UAPI headers' \
 		$(MAKE) -C $(B)/linux O=$(ABS)/obj/headers headers
 	mkdir -p $(B)/obj/selftests $(B)/selftests
-	+$(STEP) selftests 'Building the selftests' $(MAKE) -C $(KVM_TESTS) \
-		OUTPUT=$(ABS)/obj/selftests LINUX_HDR_PATH=$(ABS)/obj/headers/usr/include \
-		KHDR_INCLUDES= EXTRA_CFLAGS='-g0 -Werror' $(SELFTESTS)
+	+$(STEP) -n 100 selftests 'Building the selftests' $(MAKE) -C $(KVM_TESTS) \
+		OUTPUT=$(ABS)/obj/selftests LINUX_HDR_PATH=$(UAPI) KHDR_INCLUDES='-isystem $(UAPI)' \
+		EXTRA_CFLAGS='-g0 -Werror' $(SELFTESTS)
 	rm -f $(B)/selftests/*
 	install $(SELFTESTS) $(B)/selftests
 	touch $@

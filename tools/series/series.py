@@ -55,8 +55,8 @@ def tidy(message: str) -> str:
 
 def parse_patch(path: str, read: Callable[[str, str], File], text: str) -> Patch:
     head, _, rest = text.partition("\n\n")
-    headers = dict(re.findall(r"^(From|Date|Subject): *(.*\S)", re.sub(r"\n[ \t]+", " ", head),
-                              re.M))
+    head = re.sub(r"\n[ \t]+", " ", head)
+    headers: dict[str, str] = dict(re.findall(r"^(From|Date|Subject): *(.*\S)", head, re.M))
     parts = re.split(r"^---[ \t]*\n", rest, maxsplit=1, flags=re.M)
     if len(headers) != 3 or len(parts) != 2:
         raise Error(f"{path}: expected From:, Date: and Subject:, an empty line, "
