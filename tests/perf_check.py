@@ -64,13 +64,13 @@ def counts(result, name):
     return found
 
 
-def perf_script(result, fields):
+def perf_script(result, fields, *options):
     symbols = result.directory / "symbols"
     symbols.mkdir(exist_ok=True)
     if not (symbols / "bin").exists():
         (symbols / "bin").symlink_to(BUILD / "workloads")
     process = subprocess.run([BUILD / "bin/perf", "script", "-i", result.directory / "perf.data",
-                              "--symfs", symbols, "-F", fields],
+                              "--symfs", symbols, "-F", fields, *options],
                              env={}, capture_output=True, text=True)
     if process.returncode:
         raise Broken(f"perf script: {process.stderr}")
