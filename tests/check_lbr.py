@@ -1,8 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Checks of branch records against the workloads' machine code."""
+"""Checks of branch records against the workloads' machine code, and of what they cost."""
 import re
 
-from common import expect
+import check_runner
+from common import BUILD, expect
 from perf_check import check, perf_script
 from workload import Workload
 
@@ -92,3 +93,22 @@ def call_graph(result):
     wrong = [chain for chain in in_leaf if chain not in (CALL_CHAIN, ["leaf"] + CALL_CHAIN)]
     expect(not wrong, f"{len(wrong)} of {len(in_leaf)} chains are wrong, such as {wrong[:1]}")
     return f"{len(in_leaf)} true chains"
+
+
+def cost_per_exit(machine, *cases):
+    """The host's MSR accesses for each VM exit of these cases of lbr_state_test."""
+    arguments = [word for case in cases for word in ("-t", case)]
+    process = machine.run("--stats", "--add", BUILD / "selftests/lbr_state_test", "--",
+                          "lbr_state_test", *arguments)
+    counts = check_runner.stats_of(process)
+    expect(counts["exits"] >= 2000 * len(cases), f"only {counts['exits']} exits")
+    return (counts["reads"] + counts["writes"]) / counts["exits"]
+
+
+@check_runner.check
+def lazy_lbrs(machine):
+    """One access on each exit of either case would add half an access to their average."""
+    absent = cost_per_exit(machine, "exits_without_lbrs")
+    present = cost_per_exit(machine, "exits_with_lbrs_unused", "exits_while_recording")
+    expect(present < absent + 0.4,
+           f"{present:.2f} host MSR accesses for each exit with LBRs, and {absent:.2f} without")

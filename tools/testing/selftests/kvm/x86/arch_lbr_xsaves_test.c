@@ -203,7 +203,7 @@ TEST(xsaves_beside_flexible_host)
 static void guest_in_l2(void *l2_code)
 {
 	guest_l2_init(l2_code);
-	guest_vmcs_change(SECONDARY_VM_EXEC_CONTROL, SECONDARY_EXEC_XSAVES, 0);
+	guest_vmcs_change(SECONDARY_VM_EXEC_CONTROL, SECONDARY_ENABLE_XSAV_RESTORE, 0);
 	guest_l2_run();
 }
 
