@@ -41,7 +41,8 @@ def topdown_model(result):
         if metric in share:
             expect(share[metric] >= loop[metric] + 15,
                    f"{metric} is {share[metric]:.1f}%, and {loop[metric]:.1f}% in a plain loop")
-    expect(loop["retiring"] > 50, f"a plain loop retires in {loop['retiring']:.1f}% of its slots")
+    expect(loop["retiring"] >= max(chase["retiring"], coinflip["retiring"]) + 15,
+           f"a plain loop retires in only {loop['retiring']:.1f}% of its slots")
     return (f"be-bound: loop {loop['be-bound']:.1f}%, chase {chase['be-bound']:.1f}%; "
             f"bad-spec: loop {loop['bad-spec']:.1f}%, coinflip {coinflip['bad-spec']:.1f}%")
 
