@@ -1,0 +1,53 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Contention between a perf-backed vCPU and the host.  Perf puts a pinned event
+ * that it can't schedule into the error state, and tells no one when the
+ * hardware is free again, so KVM has to look and to ask.
+ */
+#include <linux/jiffies.h>
+#include <linux/kvm_host.h>
+#include <linux/perf_event.h>
+
+#include "pmu.h"
+#include "vmx.h"
+
+/* Being active isn't enough, the event may belong to another task. */
+bool intel_pmu_event_is_running(struct perf_event *event)
+{
+	return event && READ_ONCE(event->oncpu) == smp_processor_id();
+}
+
+/* Each attempt reschedules all events of the CPU, so allow one per jiffy. */
+bool intel_pmu_may_retry(unsigned long *last_retry)
+{
+	unsigned long now = jiffies;
+
+	if (*last_retry == now)
+		return false;
+
+	*last_retry = now;
+	return true;
+}
+
+/* Called before VM-Enter, early enough for a request to cancel it. */
+void intel_pmu_check_counters(struct kvm_vcpu *vcpu)
+{
+	struct kvm_pmu *pmu = vcpu_to_pmu(vcpu);
+	struct kvm_pmc *pmc;
+	u64 lost = 0;
+	int i;
+
+	kvm_for_each_pmc(pmu, pmc, i, pmu->all_valid_pmc_idx) {
+		if (pmc->perf_event && !pmc->is_paused &&
+		    !intel_pmu_event_is_running(pmc->perf_event))
+			lost |= BIT_ULL(i);
+	}
+
+	if (!lost)
+		return;
+
+	if (intel_pmu_may_retry(&pmu->last_retry))
+		kvm_pmu_request_counters_reprogram(pmu, lost);
+	else
+		++vcpu->stat.pmu_counter_lost;
+}
