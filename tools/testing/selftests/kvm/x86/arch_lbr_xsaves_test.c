@@ -166,7 +166,7 @@ TEST(xrstors_survives)
 
 static void finish_beside_host(struct kvm_vcpu *vcpu, u32 flags)
 {
-	lbr_profiler_start(&profiler, vpmu_pin(), flags);
+	lbr_profiler_start(&profiler, vpmu_pin(), flags | LBR_PROFILE_KERNEL);
 	lbr_profiler_assert_works(&profiler);
 	vpmu_finish(vcpu);
 	lbr_profiler_assert_works(&profiler);

@@ -16,6 +16,9 @@ static struct lbr_profiler profiler;
 static void guest_look(void)
 {
 	guest_lbr_assert_empty();
+	if (!lbr.arch)
+		guest_assert_msr(MSR_LBR_TOS, 0);
+
 	guest_lbr_enable();
 	guest_lbr_assert_empty();
 	GUEST_DONE();
@@ -25,7 +28,7 @@ static void test_look_beside_host(u32 flags)
 {
 	struct kvm_vcpu *vcpu = lbr_create(guest_look);
 
-	lbr_profiler_start(&profiler, vpmu_pin(), flags);
+	lbr_profiler_start(&profiler, vpmu_pin(), flags | LBR_PROFILE_KERNEL);
 	lbr_profiler_assert_works(&profiler);
 	vpmu_finish(vcpu);
 	lbr_profiler_stop(&profiler);

@@ -171,7 +171,7 @@ static void guest_writes(void)
 
 	guest_probe(true);
 	guest_assert_rdmsr_gp(lbr.from + lbr.depth);
-	guest_assert_wrmsr_gp(lbr.to + lbr.depth, 0);
+	guest_assert_wrmsr_gp(lbr.from + lbr.depth, 0);
 	GUEST_DONE();
 }
 

@@ -138,6 +138,8 @@ void guest_lbr_assert_xsaves(const struct lbr_stack *want);
 #define LBR_PROFILE_PINNED	BIT(0)
 #define LBR_PROFILE_TASK	BIT(1)
 #define LBR_PROFILE_CALL_STACK	BIT(2)
+/* Log CPL 0 too, so that the LBRs hold host branches at each VM-Enter. */
+#define LBR_PROFILE_KERNEL	BIT(3)
 
 struct lbr_profiler {
 	int fd;

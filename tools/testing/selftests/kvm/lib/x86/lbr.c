@@ -300,10 +300,9 @@ void guest_lbr_record_soon(enum lbr_track track, struct lbr_stack *stack)
 
 void guest_lbr_exit(int n)
 {
-	u32 eax, ebx, ecx, edx;
-
+	/* Unlike CPUID, this doesn't exit from L2 to L1. */
 	while (n--)
-		cpuid(0, &eax, &ebx, &ecx, &edx);
+		rdmsr(MSR_IA32_MISC_ENABLE);
 }
 
 void guest_lbr_assert_equal(const struct lbr_stack *got, const struct lbr_stack *want)
@@ -338,10 +337,9 @@ void guest_lbr_assert_empty(void)
 	u64 val;
 	int i;
 
-	for (i = 0; i < lbr.nr_msrs; i++) {
+	for (i = 0; i < (lbr.info ? 3 : 2) * lbr.depth; i++) {
 		val = rdmsr(lbr.msrs[i]);
-		__GUEST_ASSERT(!val || lbr.msrs[i] == MSR_LBR_SELECT,
-			       "MSR 0x%x holds 0x%lx, which isn't this guest's", lbr.msrs[i], val);
+		__GUEST_ASSERT(!val, "MSR 0x%x holds 0x%lx, and should be empty", lbr.msrs[i], val);
 	}
 }
 

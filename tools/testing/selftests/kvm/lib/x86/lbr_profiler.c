@@ -14,8 +14,8 @@
 void lbr_profiler_start(struct lbr_profiler *profiler, int cpu, u32 flags)
 {
 	/*
-	 * Sample in the kernel too, but log no branch there.  Whatever a guest
-	 * leaves in the LBRs is then still there when KVM is sampled.
+	 * Sample in the kernel too, but by default log no branch there.
+	 * Whatever a guest leaves in the LBRs then stays until KVM is sampled.
 	 */
 	struct perf_event_attr attr = {
 		.type = PERF_TYPE_HARDWARE,
@@ -29,6 +29,9 @@ void lbr_profiler_start(struct lbr_profiler *profiler, int cpu, u32 flags)
 		.pinned = !!(flags & LBR_PROFILE_PINNED),
 		.exclude_guest = 1,
 	};
+
+	if (flags & LBR_PROFILE_KERNEL)
+		attr.branch_sample_type |= PERF_SAMPLE_BRANCH_KERNEL;
 
 	/* Perf drops a branch that it can't decode, so fault in the tracks' page. */
 	lbr_run_host_track(LBR_HOST_A);
