@@ -43,7 +43,7 @@ TEST_PACKAGES := flake8 git-email libmailtools-perl libnuma-dev mypy python3-git
 include tools/series/linux.mk
 include tools/pmusim/pmusim.mk
 
-.PHONY: all demo test lint selftests tree export patches apply help programs FORCE
+.PHONY: all demo test test-full lint selftests tree export patches apply help programs FORCE
 
 # Packages come first, so each of these goes on in a second make.
 all: ## build all that pmusim needs
@@ -53,11 +53,14 @@ all: ## build all that pmusim needs
 demo: all ## profile branches in a guest on the emulated machine, from nothing
 	tools/pmusim/demo
 
-test: SUITES := test-build test-lint test-tools pmusim-unit test-matrix
+QUICK_SUITES := test-build test-lint test-tools pmusim-unit
+test: SUITES := $(QUICK_SUITES) test-matrix
 test: ## run the lint checks, the unit tests and the emulated matrix
+test-full: SUITES := $(QUICK_SUITES) test-matrix-full
+test-full: ## the same, with the matrix's slow rows too
 lint: SUITES := test-lint
 lint: ## run the lint checks alone
-test lint:
+test test-full lint:
 	tools/series/packages $(PACKAGES) $(TEST_PACKAGES)
 	tools/series/tally $(MAKE) $(SUITES)
 
@@ -95,7 +98,7 @@ $(B)/bin/sparse: $(B)/src/sparse.id
 	+$(STEP) sparse 'Building sparse' $(MAKE) -C $(B)/src/sparse sparse
 	install -D $(B)/src/sparse/sparse $@
 
-.PHONY: test-build test-lint test-tools test-matrix
+.PHONY: test-build test-lint test-tools test-matrix test-matrix-full
 
 # The suites run in turn.  So whatever they need is made in this one, where a
 # download or a job for a single core has others to run beside.
@@ -109,5 +112,7 @@ test-lint: $(B)/linux/.lint/.config $(B)/bin/sparse
 test-tools:
 	tools/series/tests/run
 
+test-matrix-full: MATRIX_OPTIONS := --full
+test-matrix-full: test-matrix
 test-matrix: programs $(B)/selftests.id
-	tests/matrix
+	tests/matrix $(MATRIX_OPTIONS)

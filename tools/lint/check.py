@@ -11,10 +11,11 @@ Job = Callable[[], Results]
 
 
 def run(*command: str | Path, cwd: Path | None = None) -> tuple[int, list[str]]:
+    # Linux's tools/ paste $PWD into commands unquoted.
+    env = {**os.environ, "MAKEFLAGS": "", "LC_ALL": "C.UTF-8", "PWD": "/"}
     try:
         result = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
-                                stderr=subprocess.STDOUT, errors="replace", cwd=cwd,
-                                env={**os.environ, "MAKEFLAGS": "", "LC_ALL": "C.UTF-8"})
+                                stderr=subprocess.STDOUT, errors="replace", cwd=cwd, env=env)
     except OSError as error:
         return 127, [str(error)]
     return result.returncode, result.stdout.splitlines()

@@ -21,6 +21,7 @@ tinyconfig:
 olddefconfig:
 \tsed -i /UNKNOWN/d $(O)/$(KCONFIG_CONFIG)
 bzImage:
+\ttest -z "$(findstring checkout,$(PWD))"
 \tmkdir -p $(O)/arch/x86/boot && cat kvm/*.c >$(O)/arch/x86/boot/bzImage
 """,
     "Kbuild": "",

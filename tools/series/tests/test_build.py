@@ -78,7 +78,7 @@ class Build(Sandbox):
     def test_a_failed_build_shows_its_log_and_resumes(self):
         self.make(PATCHED, f"LINUX={self.linux}")
         (self.tree / "kvm/broken.c").symlink_to("nowhere")
-        self.make(PATCHED, fails="build/logs/patched.log:\n    mkdir")
+        self.make(PATCHED, fails="build/logs/patched.log:\n    test")
         (self.tree / "kvm/broken.c").unlink()
         self.make(PATCHED)
 
@@ -92,6 +92,13 @@ class Build(Sandbox):
         put(self.top, {config: "\ufeffCONFIG_KVM=y \r\n# CONFIG_TINY is not set"})
         self.make(PATCHED)
         self.assertEqual((self.tree / ".obj/.config").read_text(), "CONFIG_TINY=n\nCONFIG_KVM=y\n")
+
+    def test_only_test_full_runs_the_slow_rows(self):
+        put(self.top, {"tests/matrix": '#!/bin/sh\necho "ok matrix [$*]"\n'})
+        replace(self.top / "Makefile", "matrix: programs $(B)/selftests.id", "matrix:")
+        for target, options in (("test", ""), ("test-full", "--full")):
+            self.assertEqual(self.make(target, "PACKAGES=dpkg", "TEST_PACKAGES=", "QUICK_SUITES="),
+                             f"ok matrix [{options}]\n1 passed, 0 failed\n")
 
     def test_all_suites_run_and_count(self):
         put(self.top, {"tools/pmusim/pmusim.mk": "good: ; echo ok a; echo ok b\n"
