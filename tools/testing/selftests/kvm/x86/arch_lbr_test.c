@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* What sets architectural LBRs apart: their controls, and what stops them. */
 #include "apic.h"
-#include "kselftest_harness.h"
 #include "lbr.h"
 #include "smm.h"
 #include "vmx.h"
+
+#include "kselftest_harness.h"
 
 #define LBR_LEAF		0x1c
 #define LBR_LEAF_DEPTHS		GENMASK(7, 0)

@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* XSAVES and XRSTORS reach the architectural LBRs, and ignore the MSR bitmap. */
-#include "kselftest_harness.h"
 #include "lbr.h"
 #include "vmx.h"
+
+#include "kselftest_harness.h"
 
 #define XSTATE_LEAF		0xd
 #define LBR_COMPONENT		15

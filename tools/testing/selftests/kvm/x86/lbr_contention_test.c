@@ -3,8 +3,9 @@
 #include <pthread.h>
 #include <sys/ioctl.h>
 
-#include "kselftest_harness.h"
 #include "lbr.h"
+
+#include "kselftest_harness.h"
 
 /* Perf's code for the event through which KVM asks for the LBRs. */
 #define GUEST_LBR_EVENT		0x1b00
@@ -412,8 +413,13 @@ TEST(call_stack_after_losing)
 	/* The first call of a library function goes deep into the dynamic linker. */
 	usleep(100);
 
-	lbr_profiler_start(&winner, -1, LBR_PROFILE_TASK | LBR_PROFILE_PINNED);
 	lbr_profiler_start(&profiler, -1, LBR_PROFILE_TASK | LBR_PROFILE_CALL_STACK);
+	ASSERT_GE(call_stack_after_sleep(CALL_DEPTH), CALL_DEPTH);
+	ASSERT_EQ(ioctl(profiler.fd, PERF_EVENT_IOC_DISABLE, 0), 0);
+
+	/* The loser is the last event that perf tried to add when the winner goes. */
+	lbr_profiler_start(&winner, -1, LBR_PROFILE_TASK | LBR_PROFILE_PINNED);
+	ASSERT_EQ(ioctl(profiler.fd, PERF_EVENT_IOC_ENABLE, 0), 0);
 	ASSERT_EQ(ioctl(profiler.fd, PERF_EVENT_IOC_DISABLE, 0), 0);
 	lbr_profiler_stop(&winner);
 	ASSERT_EQ(ioctl(profiler.fd, PERF_EVENT_IOC_ENABLE, 0), 0);

@@ -3,9 +3,10 @@
 #include <pthread.h>
 #include <sched.h>
 
-#include "kselftest_harness.h"
 #include "lbr.h"
 #include "vmx.h"
+
+#include "kselftest_harness.h"
 
 #define NR_PROFILED_EXITS	100
 #define NR_TURNS		12

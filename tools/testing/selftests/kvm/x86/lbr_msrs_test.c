@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The LBR record MSRs, as the VMM and the guest read and write them. */
-#include "kselftest_harness.h"
 #include "lbr.h"
+
+#include "kselftest_harness.h"
 
 #define NON_CANONICAL	BIT_ULL(58)
 

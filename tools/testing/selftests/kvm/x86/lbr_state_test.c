@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* A guest's LBRs record its branches, and nothing that the host does loses them. */
-#include "kselftest_harness.h"
 #include "lbr.h"
 #include "vmx.h"
+
+#include "kselftest_harness.h"
 
 #define NR_EXITS	2000
 

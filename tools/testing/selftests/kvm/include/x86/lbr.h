@@ -164,4 +164,9 @@ void lbr_profiler_assert_works(struct lbr_profiler *profiler);
 /* For how much of the time since the last call perf says that the event ran. */
 int lbr_profiler_percent_running(struct lbr_profiler *profiler);
 
+/* For the library's own use. */
+void lbr_tracks(void);
+void lbr_enter_cpl1(u64 rip);
+void lbr_leave_cpl1(void);
+
 #endif /* SELFTEST_KVM_LBR_H */

@@ -43,10 +43,6 @@ asm(".pushsection .text\n"
 	"ret\n"
 	".popsection");
 
-void lbr_tracks(void);
-void lbr_enter_cpl1(u64 rip);
-void lbr_leave_cpl1(void);
-
 /* The address of the jump that has @n jumps to go, itself included. */
 static u64 jump_address(enum lbr_track track, int n)
 {
