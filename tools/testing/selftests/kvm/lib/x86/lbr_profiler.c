@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* A host user of the LBRs, which checks whose branches it gets. */
-#include <sys/mman.h>
-
 #include "lbr.h"
 
 #define SAMPLE_PERIOD	50021
