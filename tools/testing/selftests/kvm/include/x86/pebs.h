@@ -83,8 +83,9 @@ u64 host_read_msr(int cpu, u32 msr);
 bool host_has_guest_pebs(void);
 #define pebs_require()		TEST_REQUIRE(host_has_guest_pebs())
 
-/* Create a VM with PEBS, whose guest finds a debug store at pebs_store. */
-struct kvm_vcpu *pebs_create(void *guest_code);
+/* Give the guest a debug store at pebs_store.  Fails if KVM has no PEBS; returns @vcpu. */
+struct kvm_vcpu *pebs_enable(struct kvm_vcpu *vcpu);
+#define pebs_create(guest_code)	pebs_enable(vpmu_create(guest_code))
 struct pebs_store *pebs_alloc_store(struct kvm_vm *vm);
 
 extern struct pebs_store *pebs_store;

@@ -51,10 +51,10 @@ struct pebs_store *pebs_alloc_store(struct kvm_vm *vm)
 	return (struct pebs_store *)store;
 }
 
-struct kvm_vcpu *pebs_create(void *guest_code)
+struct kvm_vcpu *pebs_enable(struct kvm_vcpu *vcpu)
 {
-	struct kvm_vcpu *vcpu = vpmu_create(guest_code);
-
+	/* A stale EACCES would turn a failed assertion into a skip. */
+	errno = 0;
 	TEST_ASSERT(PEBS_FORMAT(kvm_perf_caps()), "KVM doesn't offer PEBS");
 	vcpu_set_msr(vcpu, MSR_IA32_MISC_ENABLE, vcpu_get_msr(vcpu, MSR_IA32_MISC_ENABLE) &
 						 ~MSR_IA32_MISC_ENABLE_PEBS_UNAVAIL);

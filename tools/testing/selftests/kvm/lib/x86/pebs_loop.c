@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* A loop whose PEBS records are known in advance. */
+#include <linux/stringify.h>
+
 #include "pebs.h"
 
 /* What the PMI handler may add to a count of branches. */

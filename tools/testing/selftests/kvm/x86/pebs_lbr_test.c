@@ -1,0 +1,172 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The LBR group of a PEBS record has the vCPU's own branches, or none. */
+#include "kselftest_harness.h"
+#include "lbr.h"
+#include "pebs.h"
+
+#define GROUPS	(PEBS_GPRS | PEBS_LBRS | PEBS_NR_LBRS(lbr.depth))
+
+static int cpu;
+
+/* The loop runs at CPL 0, which the LBRs don't log. */
+static void guest_sample(struct pebs_loop loop)
+{
+	guest_pebs_init(pebs_store, GROUPS);
+	guest_pebs_sample_branches(BIT_ULL(1), loop);
+}
+
+static void guest_assert_track(enum lbr_track track)
+{
+	struct pebs_record *record;
+	int i;
+
+	for_each_pebs_record(record, pebs_store) {
+		struct pebs_lbr *entries = pebs_group(record, PEBS_LBRS);
+
+		GUEST_ASSERT_EQ(record->groups, GROUPS);
+		for (i = 0; i < lbr.depth; i++) {
+			GUEST_ASSERT_EQ(lbr_track_of(entries[i].from), track);
+			/* The newest is first. */
+			GUEST_ASSERT(!i || entries[i].to == entries[i - 1].from);
+		}
+	}
+}
+
+static void guest_own_branches(u64 port)
+{
+	struct lbr_stack stack;
+	enum lbr_track track;
+
+	guest_lbr_enable();
+	for (track = LBR_GUEST_A; track <= LBR_GUEST_B; track++) {
+		guest_lbr_record(track, &stack);
+		guest_sample(PEBS_LOOP_WITH_EXITS(port));
+		guest_assert_track(track);
+	}
+	GUEST_DONE();
+}
+
+static struct kvm_vcpu *create(u16 port)
+{
+	struct kvm_vcpu *vcpu = pebs_enable(lbr_create(guest_own_branches));
+
+	vcpu_args_set(vcpu, 1, port);
+	return vcpu;
+}
+
+/* The host would log its kernel's branches, but only wants the LBRs when they're free. */
+TEST(own_branches)
+{
+	struct kvm_vcpu *vcpu = create(PEBS_PORT_KVM);
+	struct lbr_profiler profiler;
+
+	lbr_profiler_start(&profiler, cpu, LBR_PROFILE_KERNEL);
+	vpmu_finish(vcpu);
+	lbr_profiler_stop(&profiler);
+}
+
+static const u32 pebs_state[] = {
+	MSR_IA32_PEBS_ENABLE, MSR_IA32_DS_AREA, MSR_PEBS_DATA_CFG, MSR_GLOBAL_CTRL,
+	MSR_GLOBAL_STATUS, MSR_P6_EVNTSEL1, MSR_IA32_PERFCTR1, MSR_IA32_DEBUGCTLMSR,
+};
+
+static struct kvm_vcpu *migrate(struct kvm_vcpu *vcpu, enum vpmu_disturbance how)
+{
+	struct lbr_stack before = {}, after = {};
+	u64 saved[ARRAY_SIZE(pebs_state)];
+	int i;
+
+	vcpu_run_complete_io(vcpu);
+	vcpu_lbr_read(vcpu, &before);
+	for (i = 0; i < ARRAY_SIZE(pebs_state); i++)
+		saved[i] = vcpu_get_msr(vcpu, pebs_state[i]);
+
+	vcpu = vpmu_migrate(vcpu, how);
+
+	for (i = 0; i < ARRAY_SIZE(pebs_state); i++)
+		vcpu_assert_msr(vcpu, pebs_state[i], saved[i]);
+	vcpu_lbr_read(vcpu, &after);
+	TEST_ASSERT(!memcmp(&before, &after, sizeof(before)), "The LBRs changed");
+	return vcpu;
+}
+
+/* A precise recording with branch stacks goes on in a new VM. */
+TEST(migration)
+{
+	struct kvm_vcpu *vcpu = create(PEBS_PORT_VMM);
+	int how = VPMU_MIGRATE_FORWARD, i;
+
+	for (i = 1; i <= 2 * PEBS_NR_EXITS; i++) {
+		pebs_run_to_exit(vcpu);
+		if (!(i % 5) && how <= VPMU_MIGRATE_SHUFFLED)
+			vcpu = migrate(vcpu, how++);
+	}
+	vpmu_finish(vcpu);
+}
+
+static void guest_no_host_branches(bool enable)
+{
+	struct pebs_record *record;
+	int i;
+
+	GUEST_ASSERT(guest_pebs_adaptive());
+	if (enable) {
+		guest_lbr_enable();
+		guest_lbr_jump(LBR_GUEST_A, LBR_TRACK_JUMPS);
+	}
+	guest_sample(PEBS_LOOP_WITH_EXITS(PEBS_PORT_VMM));
+
+	for_each_pebs_record(record, pebs_store) {
+		struct pebs_lbr *entries = pebs_group(record, PEBS_LBRS);
+
+		GUEST_ASSERT(record->groups & PEBS_GPRS);
+		for (i = 0; entries && i < lbr.depth; i++) {
+			__GUEST_ASSERT(!(entries[i].from | entries[i].to) ||
+				       lbr_track_of(entries[i].from) == LBR_GUEST_A,
+				       "A record has the branch 0x%lx -> 0x%lx",
+				       entries[i].from, entries[i].to);
+		}
+	}
+	GUEST_DONE();
+}
+
+/* In the first half the host is logging; in the second it has left its records behind. */
+static void test_no_leak(struct kvm_vcpu *vcpu, bool enable)
+{
+	struct lbr_profiler profiler;
+	int i;
+
+	pebs_enable(vcpu);
+	vcpu_args_set(vcpu, 1, enable);
+	lbr_profiler_start(&profiler, cpu, LBR_PROFILE_PINNED | LBR_PROFILE_KERNEL);
+
+	for (i = 0; i < PEBS_NR_EXITS; i++) {
+		pebs_run_to_exit(vcpu);
+		if (i == PEBS_NR_EXITS / 2)
+			lbr_profiler_stop(&profiler);
+	}
+	vpmu_finish(vcpu);
+}
+
+TEST(no_leak_without_lbrs)
+{
+	test_no_leak(lbr_create_without(guest_no_host_branches), false);
+}
+
+TEST(no_leak_with_lbrs_off)
+{
+	test_no_leak(lbr_create(guest_no_host_branches), false);
+}
+
+TEST(no_leak_with_lbrs_lost)
+{
+	test_no_leak(lbr_create(guest_no_host_branches), true);
+}
+
+int main(int argc, char *argv[])
+{
+	pebs_require();
+	lbr_require();
+	cpu = vpmu_pin();
+	return test_harness_run(argc, argv);
+}
