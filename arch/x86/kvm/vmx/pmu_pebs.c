@@ -1,0 +1,228 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Running a guest with its own debug store.  See
+ * Documentation/virt/kvm/x86/intel-pebs.rst.
+ */
+#include <linux/kvm_host.h>
+
+#include <asm/intel_ds.h>
+#include <asm/msr.h>
+
+#include "mmu.h"
+#include "pmu.h"
+#include "vmx.h"
+#include "x86.h"
+
+/* MEM_TRANS_RETIRED.LOAD_LATENCY on every CPU with adaptive PEBS. */
+#define LOAD_LATENCY_EVENT	0x01cd
+
+#define PEBS_DATACFG_LBR_COUNT	GENMASK_ULL(31, PEBS_DATACFG_LBR_SHIFT)
+
+/* The basic, memory, register and XMM groups, and 32 LBRs. */
+#define PEBS_MAX_RECORD_SIZE	(32 + 32 + 144 + 256 + 32 * 24)
+
+/* The part of struct debug_store that describes the PEBS buffer. */
+struct pebs_buffer {
+	u64 base;
+	u64 index;
+	u64 end;
+	u64 threshold;
+};
+
+/* The counters that have overflowed, and whose record is still to be written. */
+static u64 pebs_armed(struct kvm_pmu *pmu)
+{
+	return pmu->global_status & pmu->pebs_enable;
+}
+
+static u64 pebs_hardware_data_cfg(struct kvm_vcpu *vcpu)
+{
+	struct lbr_desc *lbr = &to_vmx(vcpu)->lbr_desc;
+	struct kvm_pmu *pmu = vcpu_to_pmu(vcpu);
+	u64 cfg = pmu->pebs_data_cfg & ~pmu->pebs_data_cfg_denied;
+
+	if (!(cfg & PEBS_DATACFG_LBRS))
+		return cfg;
+
+	/* The LBRs are passed through if and only if they hold the guest's records. */
+	if (!lbr->msr_passthrough)
+		return cfg & ~(PEBS_DATACFG_LBRS | PEBS_DATACFG_LBR_COUNT);
+
+	if (u64_get_bits(cfg, PEBS_DATACFG_LBR_COUNT) >= lbr->records.nr)
+		cfg = u64_replace_bits(cfg, lbr->records.nr - 1, PEBS_DATACFG_LBR_COUNT);
+
+	return cfg;
+}
+
+/* Use the load lists, so that the host never runs with the guest's value. */
+static void pebs_switch_msr(struct kvm_vcpu *vcpu, u32 msr, u64 guest)
+{
+	u64 host;
+
+	rdmsrq(msr, host);
+	if (host != guest)
+		add_atomic_switch_msr(to_vmx(vcpu), msr, guest, host);
+}
+
+static void pebs_start_counters(struct kvm_vcpu *vcpu)
+{
+	struct kvm_pmu *pmu = vcpu_to_pmu(vcpu);
+	struct kvm_pmc *pmc;
+	u64 armed;
+	int i;
+
+	pmu->pebs_running = 0;
+	kvm_for_each_pmc(pmu, pmc, i, (unsigned long *)&pmu->pebs_enable) {
+		if (pmc->raw.pebs && intel_pmu_event_is_running(pmc->perf_event))
+			pmu->pebs_running |= BIT_ULL(i);
+	}
+	if (!pmu->pebs_running)
+		return;
+
+	perf_guest_pebs_enter(pmu->pebs_running);
+
+	armed = pebs_armed(pmu) & pmu->pebs_running;
+	if (armed)
+		vmx_set_status_on_entry(vcpu, armed);
+}
+
+static void pebs_raise_interrupt(struct kvm_vcpu *vcpu)
+{
+	kvm_pmu_update_global_status(vcpu_to_pmu(vcpu), 0, GLOBAL_STATUS_BUFFER_OVF);
+	kvm_make_request(KVM_REQ_PMI, vcpu);
+}
+
+static void pebs_stop_counters(struct kvm_vcpu *vcpu)
+{
+	struct kvm_pmu *pmu = vcpu_to_pmu(vcpu);
+	u64 running = pmu->pebs_running;
+	bool host_is_full;
+	u64 status;
+
+	if (!running)
+		return;
+
+	status = perf_guest_pebs_exit(&host_is_full);
+	if ((pebs_armed(pmu) | status) & running)
+		vmx_clear_status_on_exit(vcpu, running);
+
+	/* A VM-Enter that fails may not have got as far as arming the counters. */
+	if (!to_vmx(vcpu)->fail && !vmx_get_exit_reason(vcpu).failed_vmentry)
+		kvm_pmu_update_global_status(pmu, running, status & running);
+
+	if (!(status & GLOBAL_STATUS_BUFFER_OVF))
+		return;
+
+	if (host_is_full) {
+		pmu->pebs_check_threshold = true;
+		kvm_make_request(KVM_REQ_PMU, vcpu);
+	} else {
+		pebs_raise_interrupt(vcpu);
+	}
+}
+
+void intel_pmu_pebs_enter(struct kvm_vcpu *vcpu)
+{
+	pebs_switch_msr(vcpu, MSR_IA32_DS_AREA, vcpu_to_pmu(vcpu)->ds_area);
+
+	/* Without adaptive PEBS, no counter looks at the host's value. */
+	if (vcpu_get_perf_capabilities(vcpu) & PERF_CAP_PEBS_BASELINE)
+		pebs_switch_msr(vcpu, MSR_PEBS_DATA_CFG, pebs_hardware_data_cfg(vcpu));
+
+	if (!kvm_vcpu_has_mediated_pmu(vcpu))
+		pebs_start_counters(vcpu);
+}
+
+void intel_pmu_pebs_exit(struct kvm_vcpu *vcpu)
+{
+	clear_atomic_switch_msr(to_vmx(vcpu), MSR_IA32_DS_AREA);
+	clear_atomic_switch_msr(to_vmx(vcpu), MSR_PEBS_DATA_CFG);
+
+	if (!kvm_vcpu_has_mediated_pmu(vcpu))
+		pebs_stop_counters(vcpu);
+}
+
+/* The debug store is accessed as supervisor, whatever the CPL. */
+static bool pebs_read_buffer(struct kvm_vcpu *vcpu, struct pebs_buffer *buffer)
+{
+	gva_t gva = vcpu_to_pmu(vcpu)->ds_area + offsetof(struct debug_store, pebs_buffer_base);
+	u64 *field = (u64 *)buffer;
+	gpa_t gpa;
+
+	for (; field < (u64 *)(buffer + 1); field++, gva += sizeof(*field)) {
+		gpa = kvm_mmu_gva_to_gpa_system(vcpu, gva, NULL);
+		if (gpa == INVALID_GPA || kvm_vcpu_read_guest(vcpu, gpa, field, sizeof(*field)))
+			return false;
+	}
+	return true;
+}
+
+void intel_pmu_pebs_handle_event(struct kvm_vcpu *vcpu)
+{
+	struct kvm_pmu *pmu = vcpu_to_pmu(vcpu);
+	struct pebs_buffer buffer;
+
+	if (pmu->pebs_check_threshold) {
+		pmu->pebs_check_threshold = false;
+		if (pebs_read_buffer(vcpu, &buffer) && buffer.index >= buffer.threshold)
+			pebs_raise_interrupt(vcpu);
+	}
+
+	/* The memory group gives the latency and the source of any event's load. */
+	if (pmu->pebs_enable)
+		pmu->pebs_data_cfg_denied =
+			kvm_pmu_is_gp_event_allowed(vcpu->kvm, LOAD_LATENCY_EVENT) ?
+			0 : PEBS_DATACFG_MEMINFO;
+}
+
+static bool is_writable_memory(struct kvm_vcpu *vcpu, gva_t gva)
+{
+	gpa_t gpa = kvm_mmu_gva_to_gpa_system(vcpu, gva, NULL);
+
+	return gpa != INVALID_GPA &&
+	       !kvm_is_error_hva(kvm_vcpu_gfn_to_hva(vcpu, gpa_to_gfn(gpa)));
+}
+
+static bool pebs_can_write_record(struct kvm_vcpu *vcpu)
+{
+	gva_t ds = vcpu_to_pmu(vcpu)->ds_area;
+	struct pebs_buffer buffer;
+
+	if (!is_writable_memory(vcpu, ds) ||
+	    !is_writable_memory(vcpu, ds + sizeof(struct debug_store) - 1) ||
+	    !pebs_read_buffer(vcpu, &buffer))
+		return false;
+
+	return buffer.index >= buffer.end ||
+	       (is_writable_memory(vcpu, buffer.index) &&
+		is_writable_memory(vcpu, min(buffer.index + PEBS_MAX_RECORD_SIZE, buffer.end) - 1));
+}
+
+/* Did a PEBS record, and not the instruction at RIP, cause the VM-Exit? */
+bool intel_pmu_pebs_is_fault(struct kvm_vcpu *vcpu)
+{
+	if (likely(!pebs_armed(vcpu_to_pmu(vcpu))))
+		return false;
+
+	switch (vmx_get_exit_reason(vcpu).basic) {
+	case EXIT_REASON_EPT_VIOLATION:
+	case EXIT_REASON_APIC_ACCESS:
+		return vmx_get_exit_qual(vcpu) & EXIT_QUAL_ASYNC_ACCESS;
+	case EXIT_REASON_EPT_MISCONFIG:
+		/*
+		 * This exit doesn't say.  If it was the instruction after all,
+		 * it will exit again, and the record was doomed anyway.
+		 */
+		return !pebs_can_write_record(vcpu);
+	default:
+		return false;
+	}
+}
+
+/* The counters run on from zero, as they do when hardware gives up a record. */
+void intel_pmu_pebs_drop_record(struct kvm_vcpu *vcpu)
+{
+	struct kvm_pmu *pmu = vcpu_to_pmu(vcpu);
+
+	kvm_pmu_update_global_status(pmu, pebs_armed(pmu), 0);
+}
