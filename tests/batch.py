@@ -7,6 +7,7 @@ from common import PMUSIM, ROOT, Broken, Result, Warned
 
 REAL_SECONDS_PER_BOOT = 900
 EMULATED_SECONDS_PER_TEST = 100
+FULL_ONLY_PATIENCE = 4
 
 # The line in the kernel's log shows which test a WARN came from.
 STEP = """\
@@ -24,22 +25,25 @@ class Batch:
         self.directory = directory
         self.tests = []
         self.process = None
+        self.patience = 1
 
-    def add(self, test):
+    def add(self, test, full_only):
+        if full_only:
+            self.patience = FULL_ONLY_PATIENCE
         if test not in self.tests:
             self.tests.append(test)
 
     def run(self):
         script = "".join(STEP.format(number=number, label=shlex.quote(f"matrix: {test}"),
-                                     seconds=EMULATED_SECONDS_PER_TEST,
+                                     seconds=EMULATED_SECONDS_PER_TEST * self.patience,
                                      script=shlex.quote(test.script(self.cpu)))
                          for number, test in enumerate(self.tests))
         # A missing file is its own test's trouble, and not the whole batch's.
         files = {path for test in self.tests for path in test.files if path.exists()}
         self.process = subprocess.run(
-            [PMUSIM, f"--timeout={REAL_SECONDS_PER_BOOT}", f"--out={self.directory}",
-             *(f"--add={path}" for path in sorted(files)), *self.options,
-             "--", "sh", "-c", script],
+            [PMUSIM, f"--timeout={REAL_SECONDS_PER_BOOT * self.patience}",
+             f"--out={self.directory}", *(f"--add={path}" for path in sorted(files)),
+             *self.options, "--", "sh", "-c", script],
             cwd=ROOT, capture_output=True, text=True, errors="replace")
 
     def result(self, test):
