@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Whatever happens to the vCPU or its memory, no PEBS record is lost or doubled. */
+#include <pthread.h>
 #include <sys/mman.h>
 
 #include <linux/bitmap.h>
@@ -119,6 +120,38 @@ TEST(sleep_in_each_phase)
 	for (i = 0; i < NR_PHASES; i++) {
 		pebs_run_to_exit(vcpu);
 		usleep(100);
+	}
+	vpmu_finish(vcpu);
+}
+
+static void guest_plain(void)
+{
+	guest_pebs_init(pebs_store, PEBS_GPRS);
+	guest_pebs_sample_branches(COUNTERS, (struct pebs_loop) { .rounds = PEBS_ROUNDS });
+	GUEST_DONE();
+}
+
+static void *run_other_vm(void *data)
+{
+	vpmu_finish(pebs_create(guest_plain));
+	return NULL;
+}
+
+/* A record that's due belongs to its vCPU, and not to the counter's next user. */
+TEST(other_vm_while_armed)
+{
+	struct kvm_vcpu *vcpu = pebs_create(guest_exit_in_each_phase);
+	pthread_t thread;
+	int i;
+
+	vpmu_pin();
+	vcpu_args_set(vcpu, 1, 1);
+	for (i = 0; i < NR_PHASES; i++) {
+		pebs_run_to_exit(vcpu);
+		if (FIRST_PHASE + i == PEBS_PERIOD) {
+			TEST_ASSERT_EQ(pthread_create(&thread, NULL, run_other_vm, NULL), 0);
+			pthread_join(thread, NULL);
+		}
 	}
 	vpmu_finish(vcpu);
 }

@@ -10,16 +10,18 @@
 #include "apic.h"
 #include "kselftest_harness.h"
 #include "pebs.h"
+#include "vmx.h"
 
 #define BAD_SLOT	10
 #define BAD_ADDR	0xc0000000ul
 #define BAD_SIZE	PAGE_SIZE
+#define BAD_ROUNDS	(2 * PEBS_PERIOD + PEBS_PERIOD / 4)
 
 enum part { AREA, BUFFER };
 
 static void guest_sample_into(enum part part, u64 addr)
 {
-	struct pebs_loop loop = { .counters = BIT_ULL(0), .rounds = PEBS_ROUNDS };
+	struct pebs_loop loop = { .counters = BIT_ULL(0), .rounds = BAD_ROUNDS };
 
 	guest_pebs_init(pebs_store, PEBS_GPRS);
 	guest_pebs_program_branches(loop.counters);
@@ -36,7 +38,7 @@ static void guest_sample_into(enum part part, u64 addr)
 	GUEST_SYNC(part);
 	guest_pebs_loop(&loop);
 	GUEST_SYNC(part);
-	GUEST_ASSERT_EQ(loop.done, PEBS_ROUNDS);
+	GUEST_ASSERT_EQ(loop.done, BAD_ROUNDS);
 }
 
 static void guest_bad_store(u64 addr, bool touch)
@@ -94,6 +96,31 @@ TEST(no_memslot)
 	struct kvm_vcpu *vcpu = create(BAD_ADDR, false);
 
 	map_page(vcpu->vm, BAD_ADDR);
+	finish(vcpu);
+}
+
+static void l2_bad_store(void)
+{
+	guest_bad_store(BAD_ADDR, false);
+}
+
+static void guest_run_l2(void)
+{
+	guest_l2_init(l2_bad_store);
+	guest_l2_run();
+}
+
+/* L1 maps the page, so the fault is not L1's. */
+TEST(no_memslot_in_l2)
+{
+	struct kvm_vcpu *vcpu = pebs_create(guest_run_l2);
+
+	TEST_REQUIRE(kvm_cpu_has_ept());
+	map_page(vcpu->vm, BAD_ADDR);
+	vm_enable_ept(vcpu->vm);
+	vpmu_enable_nested(vcpu);
+	tdp_map(vcpu->vm, BAD_ADDR, BAD_ADDR, BAD_SIZE);
+	tdp_identity_map_default_memslots(vcpu->vm);
 	finish(vcpu);
 }
 

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* A guest's PEBS beside the host's own use of the PMU. */
+#include <fcntl.h>
 #include <pthread.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
@@ -32,11 +33,13 @@ static struct profiler start_profiler(struct perf_event_attr attr)
 	attr.type = PERF_TYPE_HARDWARE;
 	attr.config = PERF_COUNT_HW_CPU_CYCLES;
 	attr.precise_ip = 2;
+	attr.disabled = 1;
 	attr.sample_type = PERF_SAMPLE_IP;
 
 	profiler.fd = host_event_open(&attr, -1, cpu, -1);
 	profiler.page = kvm_mmap(PAGE_SIZE + RING_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED,
 				 profiler.fd);
+	TEST_ASSERT_EQ(ioctl(profiler.fd, PERF_EVENT_IOC_ENABLE, 0), 0);
 	return profiler;
 }
 
@@ -242,15 +245,52 @@ TEST(host_pmi_in_guest)
 	stop_profiler(profiler);
 }
 
+#define MAX_SAMPLE_RATE		"/proc/sys/kernel/perf_event_max_sample_rate"
+#define CPU_TIME_MAX_PERCENT	"/proc/sys/kernel/perf_cpu_time_max_percent"
+
+static int old_sample_rate;
+
+/* Returns the old value. */
+static int swap_sysctl(const char *path, int val)
+{
+	char text[16] = "";
+	int fd = open_path_or_exit(path, O_RDWR), old;
+
+	TEST_ASSERT(read(fd, text, sizeof(text) - 1) > 0, "Can't read %s", path);
+	old = atoi(text);
+	snprintf(text, sizeof(text), "%d", val);
+	TEST_ASSERT(pwrite(fd, text, strlen(text), 0) > 0, "Can't write %s", path);
+	close(fd);
+	return old;
+}
+
+static int swap_sample_rate(int rate)
+{
+	/* The rate is read-only while the percentage is 0 or 100. */
+	int percent = swap_sysctl(CPU_TIME_MAX_PERCENT, 50);
+
+	rate = swap_sysctl(MAX_SAMPLE_RATE, rate);
+	swap_sysctl(CPU_TIME_MAX_PERCENT, percent);
+	return rate;
+}
+
+static void restore_sample_rate(void)
+{
+	swap_sample_rate(old_sample_rate);
+}
+
 /* Throttling changes PEBS_ENABLE in an NMI, which must not be undone at VM exit. */
 TEST(host_pebs_throttled)
 {
 	struct kvm_vcpu *vcpu = pebs_create(guest_exit_often);
 	struct profiler profiler;
 
+	old_sample_rate = swap_sample_rate(2000);
+	atexit(restore_sample_rate);
+
 	vcpu_args_set(vcpu, 1, 20000);
 	profiler = start_profiler((struct perf_event_attr) {
-		.sample_period = 3,
+		.sample_period = 1009,
 		.wakeup_events = 1,
 		.exclude_guest = 1,
 	});
@@ -259,6 +299,9 @@ TEST(host_pebs_throttled)
 	TEST_ASSERT(stop_profiler(profiler).throttles, "The host's event was never throttled");
 	TEST_ASSERT_EQ(host_read_msr(cpu, MSR_IA32_PEBS_ENABLE), 0);
 	kvm_vm_free(vcpu->vm);
+
+	/* The harness leaves by _exit(), whereas a failed assertion calls exit(). */
+	restore_sample_rate();
 }
 
 #define GUEST_GROUPS	(PEBS_MEMORY | PEBS_XMMS)

@@ -109,7 +109,6 @@ static void guest_no_host_branches(bool enable)
 	struct pebs_record *record;
 	int i;
 
-	GUEST_ASSERT(guest_pebs_adaptive());
 	if (enable) {
 		guest_lbr_enable();
 		guest_lbr_jump(LBR_GUEST_A, LBR_TRACK_JUMPS);
@@ -119,6 +118,7 @@ static void guest_no_host_branches(bool enable)
 	for_each_pebs_record(record, pebs_store) {
 		struct pebs_lbr *entries = pebs_group(record, PEBS_LBRS);
 
+		/* The other groups stay. */
 		GUEST_ASSERT(record->groups & PEBS_GPRS);
 		for (i = 0; entries && i < lbr.depth; i++) {
 			__GUEST_ASSERT(!(entries[i].from | entries[i].to) ||

@@ -152,7 +152,7 @@ void pebs_run_to_exit(struct kvm_vcpu *vcpu);
 
 /* A loop of PEBS_ROUNDS with an exit to @_port about once for each record. */
 #define PEBS_EXIT_STRIDE	1024
-#define PEBS_NR_EXITS		(PEBS_ROUNDS / PEBS_EXIT_STRIDE + 1)
+#define PEBS_NR_EXITS		((PEBS_ROUNDS - PEBS_PERIOD / 2) / PEBS_EXIT_STRIDE + 1)
 #define PEBS_LOOP_WITH_EXITS(_port)					\
 	((struct pebs_loop) {						\
 		.rounds = PEBS_ROUNDS,					\

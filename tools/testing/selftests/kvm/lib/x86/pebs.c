@@ -6,7 +6,7 @@
 
 struct pebs_store *pebs_store;
 
-static u32 bytes_per_pmi;
+static u32 counter_width, bytes_per_pmi;
 
 u64 host_read_msr(int cpu, u32 msr)
 {
@@ -59,6 +59,10 @@ struct kvm_vcpu *pebs_enable(struct kvm_vcpu *vcpu)
 	vcpu_set_msr(vcpu, MSR_IA32_MISC_ENABLE, vcpu_get_msr(vcpu, MSR_IA32_MISC_ENABLE) &
 						 ~MSR_IA32_MISC_ENABLE_PEBS_UNAVAIL);
 	write_guest_global(vcpu->vm, pebs_store, pebs_alloc_store(vcpu->vm));
+
+	/* CPUID would make an L2 exit to L1. */
+	write_guest_global(vcpu->vm, counter_width,
+			   kvm_cpu_property(X86_PROPERTY_PMU_GP_COUNTERS_BIT_WIDTH));
 	return vcpu;
 }
 
@@ -139,10 +143,9 @@ void guest_pebs_interrupt_every(u32 n)
 
 void guest_pebs_program(u32 counter, u64 eventsel, u64 period)
 {
-	u32 width = this_cpu_property(X86_PROPERTY_PMU_GP_COUNTERS_BIT_WIDTH);
 	u32 format = PEBS_FORMAT(rdmsr(MSR_IA32_PERF_CAPABILITIES));
 	struct pebs_store *store = (void *)rdmsr(MSR_IA32_DS_AREA);
-	u64 start = BIT_ULL(width) - period;
+	u64 start = BIT_ULL(counter_width) - period;
 	u32 i = counter - PEBS_FIXED(0);
 
 	if (counter < PEBS_FIXED(0)) {
