@@ -11,6 +11,7 @@ extern "C" {
 #include "model/regs.h"
 }
 
+#include "pmu_pebs.h"
 #include "pmu_stats.h"
 
 struct pmusim_cpu {
@@ -54,5 +55,7 @@ void pmusim_get_state(void *cpu, struct pmu_cpu_state *state);
 bool pmusim_probe(void *cpu, uint64_t addr, unsigned int len, bool write);
 uint64_t pmusim_read(void *cpu, uint64_t addr);
 void pmusim_write(void *cpu, uint64_t addr, uint64_t val);
+uint64_t pmusim_translate(void *cpu, uint64_t addr);
+void pmusim_write_physical(void *cpu, uint64_t addr, uint64_t val);
 
 #endif

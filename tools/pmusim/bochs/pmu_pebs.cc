@@ -1,6 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The CPU state and memory that a PEBS record needs. */
 #include "pmu_glue.h"
+#include "memory/memory-bochs.h"
+
+/* In the qualification of an APIC-access exit. */
+#define APIC_ACCESS_BY_PEBS_PHYSICAL	(11 << 12)
+
+static_assert(PHYS_ADDR_WIDTH == BX_PHY_ADDRESS_WIDTH, "PEBS_BASE holds a physical address");
 
 /*
  * Called between two instructions, ahead of any interrupt.  A fault or VM exit
@@ -30,6 +36,8 @@ void pmusim_get_state(void *opaque, struct pmu_cpu_state *state)
 	state->rflags = cpu->read_eflags();
 	state->rip = pmusim_rip(cpu);
 	state->tsc = cpu->get_Virtual_TSC();
+	state->ssp = cpu->gen_reg[BX_64BIT_REG_SSP].rrx;
+	state->in_64bit_mode = wide;
 	for (unsigned int i = 0; i < (wide ? 16 : 8); i++) {
 		state->gpr[i] = wide ? cpu->gen_reg[i].rrx : cpu->gen_reg[i].dword.erx;
 		state->xmm[2 * i] = cpu->vmm[i].vmm64u(0);
@@ -62,4 +70,29 @@ uint64_t pmusim_read(void *cpu, uint64_t addr)
 void pmusim_write(void *cpu, uint64_t addr, uint64_t val)
 {
 	static_cast<BX_CPU_C *>(cpu)->access_write_linear(addr, sizeof(val), 0, BX_WRITE, 0, &val);
+}
+
+bool pmusim_in_arch_pebs(BX_CPU_C *cpu)
+{
+	return cpu->pmu.glue->in_pebs && pmusim_has_arch_pebs();
+}
+
+/* Without the control, even a guest's records go to host-physical addresses. */
+uint64_t pmusim_translate(void *opaque, uint64_t addr)
+{
+	BX_CPU_C *cpu = static_cast<BX_CPU_C *>(opaque);
+
+	if (!cpu->in_vmx_guest ||
+	    !cpu->vmcs.vmexec_ctrls3.query_any(VMX_VM_EXEC_CTRL3_PEBS_GUEST_PHYSICAL))
+		return addr;
+
+	addr = cpu->translate_guest_physical(addr, 0, false, false, false, false, false, BX_WRITE);
+	if (cpu->is_virtual_apic_page(addr))
+		cpu->VMexit(VMX_VMEXIT_APIC_ACCESS, APIC_ACCESS_BY_PEBS_PHYSICAL);
+	return addr;
+}
+
+void pmusim_write_physical(void *cpu, uint64_t addr, uint64_t val)
+{
+	BX_MEM(0)->writePhysicalPage(static_cast<BX_CPU_C *>(cpu), addr, sizeof(val), &val);
 }

@@ -55,6 +55,11 @@ bool pmusim_has_arch_lbr(void)
 	return pmu_has_arch_lbr(pmusim_profile());
 }
 
+bool pmusim_has_arch_pebs(void)
+{
+	return pmu_has_arch_pebs(pmusim_profile());
+}
+
 bool pmusim_saves_global_ctrl(void)
 {
 	return pmusim_profile()->vmx_saves_global_ctrl;
@@ -69,6 +74,7 @@ void pmusim_reset(BX_CPU_C *cpu, unsigned int source)
 {
 	static const struct pmu_ops ops = {
 		raise_pmi, pmusim_get_state, pmusim_probe, pmusim_read, pmusim_write,
+		pmusim_translate, pmusim_write_physical,
 	};
 	struct pmu_config config = { pmusim_profile(), &ops, cpu };
 
@@ -78,6 +84,9 @@ void pmusim_reset(BX_CPU_C *cpu, unsigned int source)
 
 	config.max_skid = env_number("PMUSIM_SKID", DEFAULT_SKID, MAX_SKID);
 	config.seed = env_number("PMUSIM_SEED", 1, UINT64_MAX) + cpu->which_cpu();
+
+	/* Bochs has seeded RDRAND from the time of day, and a run has to repeat. */
+	srand(config.seed);
 
 	delete cpu->pmu.glue;
 	cpu->pmu = {};

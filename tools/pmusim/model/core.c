@@ -26,7 +26,7 @@ void pmu_refresh(struct pmu *pmu)
 static enum pmu_msr_result access_msr(struct pmu *pmu, struct msr_access *acc)
 {
 	static enum pmu_msr_result (*const facilities[])(struct pmu *, struct msr_access *) = {
-		global_msr, counters_msr, metrics_msr, selectors_msr, pebs_msr,
+		global_msr, counters_msr, metrics_msr, selectors_msr, pebs_ds_msr, pebs_arch_msr,
 		lbr_legacy_msr, lbr_arch_msr, platform_msr,
 	};
 	enum pmu_msr_result ret = PMU_MSR_UNKNOWN;
@@ -61,13 +61,16 @@ static void count(struct pmu *pmu, const struct pmu_insn *insn, const struct pmu
 	uint64_t running = pmu->running[!!insn->cpl].mask;
 	uint64_t pebs = pmu->pebs.enable ? pebs_counters(pmu) & running : 0;
 	uint64_t was_set = pmu->status, advanced, wrapped;
-	bool pmi;
+	bool pmi = false;
 
 	wrapped = counters_count(pmu, insn->cpl, cost, &advanced);
 	pmu->status |= wrapped;
 
-	/* A PEBS counter's own PMI follows its record. */
-	pmi = wrapped && counters_interrupt(pmu, wrapped & ~pebs);
+	/* What a PEBS counter's overflow sets off follows its record. */
+	if (wrapped & ~pebs) {
+		reload_after_overflow(pmu, wrapped & ~pebs);
+		pmi = counters_interrupt(pmu, wrapped & ~pebs);
+	}
 
 	if (running & BIT_ULL(SLOTS_COUNTER) && pmu->global_ctrl & GLOBAL_METRICS &&
 	    metrics_count(pmu, cost)) {

@@ -2,12 +2,16 @@
 /* General-purpose and fixed counters, and their controls. */
 #include "internal.h"
 
+/* The registers in a counter's block. */
+enum { BLOCK_CTR, BLOCK_CFG_A, BLOCK_CFG_B, BLOCK_CFG_C, BLOCK_SIZE };
+
 static uint64_t evtsel_valid(const struct pmu_profile *profile, unsigned int idx)
 {
 	return (LOW_BITS(32) & ~EVTSEL_PIN_CONTROL) |
 	       (profile->hle ? EVTSEL_IN_TX : 0) |
 	       (profile->hle && idx == 2 ? EVTSEL_IN_TXCP : 0) |
-	       (has_pebs_baseline(profile) ? EVTSEL_ADAPTIVE : 0);
+	       (has_pebs_baseline(profile) ? EVTSEL_ADAPTIVE : 0) |
+	       (profile->version >= 6 ? EVTSEL_EQ | EVTSEL_UMASK2 : 0);
 }
 
 static uint64_t fixed_ctrl_valid(const struct pmu_profile *profile)
@@ -37,6 +41,30 @@ static enum pmu_msr_result counter_msr(struct pmu *pmu, struct msr_access *acc, 
 	return ret;
 }
 
+static enum pmu_msr_result evtsel_msr(struct pmu *pmu, struct msr_access *acc, unsigned int idx)
+{
+	return msr_plain(acc, &pmu->evtsel[idx], evtsel_valid(pmu->config.profile, idx));
+}
+
+static enum pmu_msr_result block_msr(struct pmu *pmu, struct msr_access *acc)
+{
+	unsigned int idx = (acc->msr - MSR_COUNTER_BLOCKS) / BLOCK_SIZE;
+
+	if (!(all_counters(pmu->config.profile) & BIT_ULL(idx)))
+		return PMU_MSR_UNKNOWN;
+
+	switch (acc->msr % BLOCK_SIZE) {
+	case BLOCK_CTR:
+		return counter_msr(pmu, acc, idx);
+	case BLOCK_CFG_A:
+		return idx < PMU_FIXED_BASE ? evtsel_msr(pmu, acc, idx) : PMU_MSR_UNKNOWN;
+	case BLOCK_CFG_B:
+		return reload_cfg_b_msr(pmu, acc, idx);
+	default:
+		return reload_cfg_c_msr(pmu, acc, idx);
+	}
+}
+
 enum pmu_msr_result counters_msr(struct pmu *pmu, struct msr_access *acc)
 {
 	const struct pmu_profile *profile = pmu->config.profile;
@@ -50,8 +78,9 @@ enum pmu_msr_result counters_msr(struct pmu *pmu, struct msr_access *acc)
 	if (has_fixed_counter(profile, acc->msr - MSR_FIXED_CTR0))
 		return counter_msr(pmu, acc, PMU_FIXED_BASE + acc->msr - MSR_FIXED_CTR0);
 	if (msr_in(acc, MSR_EVTSEL0, profile->nr_gp))
-		return msr_plain(acc, &pmu->evtsel[acc->msr - MSR_EVTSEL0],
-				 evtsel_valid(profile, acc->msr - MSR_EVTSEL0));
+		return evtsel_msr(pmu, acc, acc->msr - MSR_EVTSEL0);
+	if (profile->version >= 6 && msr_in(acc, MSR_COUNTER_BLOCKS, BLOCK_SIZE * PMU_NR_INDICES))
+		return block_msr(pmu, acc);
 	if (acc->msr == MSR_FIXED_CTRL)
 		return msr_plain(acc, &pmu->fixed_ctrl, fixed_ctrl_valid(profile));
 	return PMU_MSR_UNKNOWN;
@@ -137,6 +166,9 @@ static unsigned int judge_cycles(struct pmu_counter *counter, uint64_t control,
 
 	if (!cmask)
 		counter->asserted = events;
+	else if (control & EVTSEL_EQ)
+		counter->asserted = control & EVTSEL_INV ? events && events < cmask :
+							   events == cmask;
 	else
 		counter->asserted = (events >= cmask) != !!(control & EVTSEL_INV);
 

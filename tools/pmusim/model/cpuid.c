@@ -15,6 +15,10 @@
 #define LEAF7_EDX_ARCH_LBR	BIT_ULL(19)
 #define LEAF7_1_EAX_PERFMON_EXT	BIT_ULL(8)
 #define LEAFA_EDX_NO_ANYTHREAD	BIT_ULL(15)
+#define LEAF23_EBX_UMASK2	BIT_ULL(0)
+#define LEAF23_EBX_EQ		BIT_ULL(1)
+
+enum { SUB_MAIN, SUB_COUNTERS, SUB_RELOAD, SUB_EVENTS, SUB_PEBS_GROUPS, SUB_PEBS_COUNTERS };
 
 static struct pmu_cpuid perfmon_leaf(const struct pmu_profile *profile)
 {
@@ -25,6 +29,8 @@ static struct pmu_cpuid perfmon_leaf(const struct pmu_profile *profile)
 		.edx = __builtin_ctz(~profile->fixed_counters) | COUNTER_WIDTH << 5,
 	};
 
+	if (profile->leaf23_events)
+		regs.ebx = ~profile->leaf23_events & LOW_BITS(profile->nr_arch_events);
 	if (profile->version >= 5) {
 		regs.ecx = profile->fixed_counters;
 		regs.edx |= LEAFA_EDX_NO_ANYTHREAD;
@@ -32,20 +38,53 @@ static struct pmu_cpuid perfmon_leaf(const struct pmu_profile *profile)
 	return regs;
 }
 
+static uint32_t subleaves(const struct pmu_profile *profile)
+{
+	uint32_t valid = BIT_ULL(SUB_MAIN) | BIT_ULL(SUB_COUNTERS) | BIT_ULL(SUB_EVENTS);
+
+	if (profile->reload_counters)
+		valid |= BIT_ULL(SUB_RELOAD);
+	if (pmu_has_arch_pebs(profile))
+		valid |= BIT_ULL(SUB_PEBS_GROUPS) | BIT_ULL(SUB_PEBS_COUNTERS);
+	return valid;
+}
+
 static struct pmu_cpuid perfmon_ext_leaf(const struct pmu_profile *profile, uint32_t subleaf)
 {
 	struct pmu_cpuid regs = {};
 
+	if (subleaf >= 32 || !(subleaves(profile) & BIT_ULL(subleaf)))
+		return regs;
+
 	switch (subleaf) {
-	case 0:
-		regs.eax = BIT_ULL(0) | BIT_ULL(1) | BIT_ULL(3);
+	case SUB_MAIN:
+		regs.eax = subleaves(profile);
+		if (profile->version >= 6) {
+			regs.ebx = LEAF23_EBX_UMASK2 | LEAF23_EBX_EQ;
+			regs.ecx = profile->slots_per_cycle;
+		}
 		break;
-	case 1:
+	case SUB_COUNTERS:
 		regs.eax = LOW_BITS(profile->nr_gp);
 		regs.ebx = profile->fixed_counters;
 		break;
-	case 3:
+	case SUB_RELOAD:
+		regs.eax = profile->reload_counters;
+		regs.ebx = profile->reload_counters >> PMU_FIXED_BASE;
+		regs.ecx = regs.eax;
+		regs.edx = regs.ebx;
+		break;
+	case SUB_EVENTS:
 		regs.eax = profile->leaf23_events;
+		break;
+	case SUB_PEBS_GROUPS:
+		regs.ebx = (CFG_C_IN_RECORDS | CFG_C_GROUPS) >> 32;
+		break;
+	case SUB_PEBS_COUNTERS:
+		regs.eax = LOW_BITS(profile->nr_gp);
+		regs.ebx = profile->pdist_counters;
+		regs.ecx = profile->fixed_counters;
+		regs.edx = profile->pdist_counters >> PMU_FIXED_BASE;
 		break;
 	}
 	return regs;

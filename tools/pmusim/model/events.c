@@ -25,8 +25,6 @@ static const struct {
 	{ 0x81d0, PMU_EV_LOADS, 0 },
 	{ 0x82d0, PMU_EV_STORES, 0 },
 	{ 0x83d0, PMU_EV_LOADS_OR_STORES, 0 },
-	{ 0x01cd, PMU_EV_LOAD_LATENCY, 0 },
-	{ 0x02cd, PMU_EV_STORE_LATENCY, 0 },
 	{ 0x01d1, PMU_EV_L1_HIT, 0 },
 	{ 0x02d1, PMU_EV_L2_HIT, 0 },
 	{ 0x04d1, PMU_EV_L3_HIT, 0 },
@@ -41,6 +39,7 @@ static const struct {
 	{ 0x04a4, PMU_EV_BAD_SPECULATION, 5 },
 	{ 0x08a4, PMU_EV_MISPREDICT_SLOTS, 5 },
 	{ 0x10a4, PMU_EV_MEMORY_BOUND, 5 },
+	{ 0x0073, PMU_EV_BAD_SPECULATION, 6 },
 };
 
 static enum pmu_event decode(const struct pmu_profile *profile, uint16_t code)
@@ -49,6 +48,10 @@ static enum pmu_event decode(const struct pmu_profile *profile, uint16_t code)
 		if (encodings[i].code == code && profile->version >= encodings[i].min_version)
 			return encodings[i].event;
 	}
+	if (code == profile->load_latency_event)
+		return PMU_EV_LOAD_LATENCY;
+	if (code && code == profile->store_latency_event)
+		return PMU_EV_STORE_LATENCY;
 	if (code == profile->offcore_event[0])
 		return PMU_EV_OFFCORE0;
 	if (code == profile->offcore_event[1])
@@ -66,16 +69,14 @@ enum pmu_event counter_event(const struct pmu *pmu, unsigned int idx)
 	if (idx >= PMU_FIXED_BASE)
 		return fixed_events[idx - PMU_FIXED_BASE];
 
-	/* No transaction ever starts. */
-	if (pmu->evtsel[idx] & EVTSEL_IN_TX)
+	/* No transaction ever starts, and no event has a second unit mask. */
+	if (pmu->evtsel[idx] & (EVTSEL_IN_TX | EVTSEL_UMASK2))
 		return PMU_EV_NONE;
 
 	event = decode(profile, pmu->evtsel[idx] & EVTSEL_CODE);
-	if (event == PMU_EV_STORE_LATENCY && !profile->pebs_insn_latency)
-		return PMU_EV_NONE;
 
 	/* Before adaptive PEBS, load latency has an enable bit of its own. */
-	if (event == PMU_EV_LOAD_LATENCY && !has_pebs_baseline(profile) &&
+	if (event == PMU_EV_LOAD_LATENCY && !has_extended_pebs(profile) &&
 	    !(pmu->pebs.enable & BIT_ULL(32 + idx)))
 		return PMU_EV_NONE;
 	return event;
@@ -93,5 +94,8 @@ enum pmu_msr_result selectors_msr(struct pmu *pmu, struct msr_access *acc)
 		return msr_plain(acc, &sel->load_latency, LOW_BITS(16));
 	if (acc->msr == MSR_PEBS_FRONTEND && profile->frontend_valid)
 		return msr_plain(acc, &sel->frontend, profile->frontend_valid);
+	if (msr_in(acc, MSR_SNOOP_RSP0, ARRAY_SIZE(pmu->snoop_rsp)) && profile->snoop_valid)
+		return msr_plain(acc, &pmu->snoop_rsp[acc->msr - MSR_SNOOP_RSP0],
+				 profile->snoop_valid);
 	return PMU_MSR_UNKNOWN;
 }

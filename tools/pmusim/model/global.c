@@ -10,7 +10,8 @@ static uint64_t global_ctrl_bits(const struct pmu_profile *profile)
 static uint64_t status_bits(const struct pmu_profile *profile)
 {
 	return global_ctrl_bits(profile) | STATUS_UNCORE | STATUS_DS_BUFFER | STATUS_COND_CHANGED |
-	       (profile->version >= 4 ? STATUS_LBR_FRZ | STATUS_CTR_FRZ : 0);
+	       (profile->version >= 4 ? STATUS_LBR_FRZ | STATUS_CTR_FRZ : 0) |
+	       (pmu_has_arch_pebs(profile) ? STATUS_PEBS_THRESHOLD : 0);
 }
 
 bool pmu_global_ctrl_valid(const struct pmu *pmu, uint64_t val)

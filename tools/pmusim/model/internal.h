@@ -7,7 +7,8 @@
 #include "regs.h"
 
 #define ARRAY_SIZE(a)		(sizeof(a) / sizeof(*(a)))
-#define PEBS_MAX_WORDS		(4 + 4 + 18 + 32 + 3 * PMU_MAX_LBRS)
+/* No record of any format is longer. */
+#define PEBS_MAX_WORDS		256
 
 /*
  * One RDMSR or WRMSR.  Each facility has one function for both directions, so
@@ -17,6 +18,13 @@ struct msr_access {
 	uint32_t msr;
 	bool write;
 	uint64_t val;
+};
+
+/* What came of a PEBS record.  Unless it is lost, its counters have been reloaded. */
+enum pebs_outcome {
+	PEBS_LOST,
+	PEBS_DONE,
+	PEBS_AT_THRESHOLD,
 };
 
 static inline bool msr_in(const struct msr_access *acc, uint32_t first, unsigned int nr)
@@ -71,6 +79,12 @@ static inline bool has_pebs_baseline(const struct pmu_profile *profile)
 	return profile->capabilities & CAP_PEBS_BASELINE;
 }
 
+/* Any counter, and any event, can have PEBS. */
+static inline bool has_extended_pebs(const struct pmu_profile *profile)
+{
+	return has_pebs_baseline(profile) || pmu_has_arch_pebs(profile);
+}
+
 /* Remove the lowest counter from a non-empty mask, and return its index. */
 static inline unsigned int pop_counter(uint64_t *mask)
 {
@@ -111,11 +125,14 @@ uint64_t metrics_read(const struct pmu *pmu);
 void metrics_clear(struct pmu *pmu);
 bool metrics_count(struct pmu *pmu, const struct pmu_cost *cost);
 
-/* pebs.c, pebs_record.c */
-enum pmu_msr_result pebs_msr(struct pmu *pmu, struct msr_access *acc);
+/* pebs.c, pebs_arch.c, pebs_ds.c, pebs_record.c */
 uint64_t pebs_counters(const struct pmu *pmu);
 void pebs_trigger(struct pmu *pmu, uint64_t armed, uint64_t recurred,
 		  const struct pmu_insn *insn, const struct pmu_cost *cost);
+enum pmu_msr_result pebs_arch_msr(struct pmu *pmu, struct msr_access *acc);
+enum pebs_outcome pebs_arch_store(struct pmu *pmu);
+enum pmu_msr_result pebs_ds_msr(struct pmu *pmu, struct msr_access *acc);
+enum pebs_outcome pebs_ds_store(struct pmu *pmu);
 unsigned int pebs_build_record(const struct pmu *pmu, uint64_t *record);
 
 /* platform.c */
@@ -125,5 +142,11 @@ void platform_reset(struct pmu *pmu);
 /* pmi.c */
 void pmi_request(struct pmu *pmu);
 void pmi_skid(struct pmu *pmu);
+
+/* reload.c */
+enum pmu_msr_result reload_cfg_b_msr(struct pmu *pmu, struct msr_access *acc, unsigned int idx);
+enum pmu_msr_result reload_cfg_c_msr(struct pmu *pmu, struct msr_access *acc, unsigned int idx);
+void reload_counter(struct pmu *pmu, unsigned int idx);
+void reload_after_overflow(struct pmu *pmu, uint64_t overflowed);
 
 #endif

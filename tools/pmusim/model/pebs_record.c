@@ -1,11 +1,23 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The layout of PEBS records, formats 2 to 5. */
+/* The layout of PEBS records, formats 2 to 5 and architectural. */
 #include "internal.h"
+
+#define HEADER_64BIT_MODE	BIT_ULL(30)
+#define HEADER_BASIC		BIT_ULL(63)
+#define RETIRE_LATENCY_VALID	BIT_ULL(16)
+#define XSTATE_SSE		BIT_ULL(1)
 
 /* Data source encodings. */
 static const uint8_t sources[] = {
 	[PMU_L1] = 0x1, [PMU_L2] = 0x3, [PMU_L3] = 0x4, [PMU_RAM] = 0xa,
 };
+
+static uint64_t *put_zeros(unsigned int nr, uint64_t *out)
+{
+	while (nr--)
+		*out++ = 0;
+	return out;
+}
 
 static uint64_t latency_word(const struct pmu *pmu, enum pmu_level level)
 {
@@ -20,9 +32,7 @@ static uint64_t *put_memory(const struct pmu *pmu, uint64_t *out)
 {
 	const struct pmu_pebs *pebs = &pmu->pebs;
 
-	for (unsigned int i = 0; i < 3; i++)
-		out[i] = 0;
-
+	put_zeros(3, out);
 	for (uint64_t due = pebs->due; due;) {
 		enum pmu_event event = counter_event(pmu, pop_counter(&due));
 
@@ -78,15 +88,34 @@ static uint64_t applied_config(const struct pmu *pmu)
 	return config;
 }
 
+static uint64_t *put_gprs(const struct pmu_cpu_state *state, uint64_t *out)
+{
+	*out++ = state->rflags;
+	*out++ = state->rip;
+	for (unsigned int i = 0; i < ARRAY_SIZE(state->gpr); i++)
+		*out++ = state->gpr[i];
+	return out;
+}
+
+static uint64_t *put_xmms(const struct pmu_cpu_state *state, uint64_t *out)
+{
+	for (unsigned int i = 0; i < ARRAY_SIZE(state->xmm); i++)
+		*out++ = state->xmm[i];
+	return out;
+}
+
+static uint64_t *put_lbr(const struct pmu_lbr_entry *entry, uint64_t *out)
+{
+	*out++ = entry->from;
+	*out++ = entry->to;
+	*out++ = entry->info;
+	return out;
+}
+
 static uint64_t *put_lbrs(const struct pmu_lbr *lbr, unsigned int nr, uint64_t *out)
 {
-	for (unsigned int i = 0; i < nr; i++) {
-		const struct pmu_lbr_entry *entry = &lbr->entry[lbr_slot(lbr, i)];
-
-		*out++ = entry->from;
-		*out++ = entry->to;
-		*out++ = entry->info;
-	}
+	for (unsigned int i = 0; i < nr; i++)
+		out = put_lbr(&lbr->entry[lbr_slot(lbr, i)], out);
 	return out;
 }
 
@@ -104,16 +133,10 @@ static uint64_t *put_adaptive_record(const struct pmu *pmu, const struct pmu_cpu
 		/* TSX abort information */
 		*out++ = 0;
 	}
-	if (config & DATA_CFG_GPRS) {
-		*out++ = state->rflags;
-		*out++ = state->rip;
-		for (unsigned int i = 0; i < ARRAY_SIZE(state->gpr); i++)
-			*out++ = state->gpr[i];
-	}
-	if (config & DATA_CFG_XMMS) {
-		for (unsigned int i = 0; i < ARRAY_SIZE(state->xmm); i++)
-			*out++ = state->xmm[i];
-	}
+	if (config & DATA_CFG_GPRS)
+		out = put_gprs(state, out);
+	if (config & DATA_CFG_XMMS)
+		out = put_xmms(state, out);
 	if (config & DATA_CFG_LBRS)
 		out = put_lbrs(&pmu->lbr, (config >> DATA_CFG_NR_LBRS_SHIFT) + 1, out);
 
@@ -123,12 +146,105 @@ static uint64_t *put_adaptive_record(const struct pmu *pmu, const struct pmu_cpu
 	return out;
 }
 
+/* Every group that one of the record's counters asks for, and the most LBRs. */
+static uint64_t arch_groups(const struct pmu *pmu)
+{
+	uint64_t groups = 0, lbrs = 0;
+
+	for (uint64_t due = pmu->pebs.due; due;) {
+		uint64_t cfg_c = pmu->counter[pop_counter(&due)].cfg_c;
+
+		groups |= cfg_c & CFG_C_GROUPS & ~CFG_C_LBRS;
+		if ((cfg_c & CFG_C_LBRS) > lbrs)
+			lbrs = cfg_c & CFG_C_LBRS;
+	}
+	if (8 * (lbrs >> CFG_C_LBRS_SHIFT) > pmu->lbr.depth)
+		lbrs = CFG_C_LBRS;
+	return groups | lbrs;
+}
+
+static uint64_t *put_arch_memory(const struct pmu *pmu, uint64_t *out)
+{
+	uint64_t words[3];
+
+	put_memory(pmu, words);
+	*out++ = words[0];
+	out = put_zeros(4, out);
+	*out++ = words[1];
+	*out++ = words[2];
+	/* TSX abort information */
+	*out++ = 0;
+	return out;
+}
+
+/* The field counts eights, except that its highest value means all. */
+static uint64_t *put_arch_lbrs(const struct pmu_lbr *lbr, uint64_t field, uint64_t *out)
+{
+	*out++ = 0;
+	*out++ = lbr->ctl;
+	*out++ = lbr->depth;
+	out = put_lbr(&lbr->ler, out);
+	return put_lbrs(lbr, field == CFG_C_LBRS ? lbr->depth : field >> CFG_C_LBRS_SHIFT << 3,
+			out);
+}
+
+static uint64_t *put_counters(const struct pmu *pmu, uint64_t groups, uint64_t *group)
+{
+	uint64_t *out = put_zeros(2, group);
+
+	for (unsigned int idx = 0; idx < PMU_NR_INDICES; idx++) {
+		uint64_t kind = idx < PMU_FIXED_BASE ? CFG_C_GP_COUNTERS : CFG_C_FIXED_COUNTERS;
+
+		if (groups & kind && pmu->counter[idx].cfg_c & CFG_C_IN_RECORDS) {
+			group[0] |= BIT_ULL(idx);
+			*out++ = pmu->counter[idx].value;
+		}
+	}
+	/* PEBS_INDEX counts in units of two words. */
+	return put_zeros((out - group) % 2, out);
+}
+
+static uint64_t *put_arch_record(const struct pmu *pmu, const struct pmu_cpu_state *state,
+				 uint64_t *record)
+{
+	uint64_t groups = arch_groups(pmu), *out = put_zeros(2, record);
+
+	*out++ = pmu->pebs.insn.ip;
+	*out++ = pmu->pebs.due;
+	*out++ = state->tsc;
+	*out++ = RETIRE_LATENCY_VALID | pmu->pebs.cost.events[PMU_EV_CYCLES];
+	out = put_zeros(2, out);
+
+	if (groups & CFG_C_MEMORY)
+		out = put_arch_memory(pmu, out);
+	if (groups & CFG_C_GPRS) {
+		out = put_gprs(state, out);
+		*out++ = state->ssp;
+		*out++ = 0;
+	}
+	if (groups & CFG_C_XMMS) {
+		*out++ = XSTATE_SSE;
+		*out++ = 0;
+		out = put_xmms(state, out);
+	}
+	if (groups & CFG_C_LBRS)
+		out = put_arch_lbrs(&pmu->lbr, groups & CFG_C_LBRS, out);
+	if (groups & (CFG_C_GP_COUNTERS | CFG_C_FIXED_COUNTERS))
+		out = put_counters(pmu, groups, out);
+
+	record[0] = HEADER_BASIC | groups | (state->in_64bit_mode ? HEADER_64BIT_MODE : 0) |
+		    (out - record) * 8;
+	return out;
+}
+
 /* Returns the number of words, at most PEBS_MAX_WORDS. */
 unsigned int pebs_build_record(const struct pmu *pmu, uint64_t *record)
 {
 	struct pmu_cpu_state state = {};
 
 	pmu->config.ops->get_state(pmu->config.cpu, &state);
+	if (pmu_has_arch_pebs(pmu->config.profile))
+		return put_arch_record(pmu, &state, record) - record;
 	if (has_pebs_baseline(pmu->config.profile))
 		return put_adaptive_record(pmu, &state, record) - record;
 	return put_fixed_record(pmu, &state, record) - record;

@@ -14,6 +14,10 @@
 void platform_reset(struct pmu *pmu)
 {
 	pmu->misc_enable = MISC_DEFAULT_ON | MISC_PERFMON | MISC_NO_BTS;
+
+	/* The bit speaks of the debug store alone. */
+	if (pmu_has_arch_pebs(pmu->config.profile))
+		pmu->misc_enable |= MISC_NO_PEBS;
 }
 
 enum pmu_msr_result platform_msr(struct pmu *pmu, struct msr_access *acc)

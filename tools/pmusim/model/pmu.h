@@ -33,15 +33,19 @@ struct pmu_cpuid {
 
 /* General registers are in the order of their instruction encoding. */
 struct pmu_cpu_state {
-	uint64_t rflags, rip, tsc;
+	uint64_t rflags, rip, tsc, ssp;
 	uint64_t gpr[16];
 	uint64_t xmm[32];
+	bool in_64bit_mode;
 };
 
 /*
- * Addresses are linear, and accesses are supervisor accesses.  probe() checks
- * that a range is accessible.  Where it is not, probe() either returns false or
- * never returns, as when the CPU unwinds to deliver a fault or a VM exit.
+ * The debug store has linear addresses, and takes supervisor accesses.  probe()
+ * checks that a range is accessible.  Where it is not, probe() either returns
+ * false or never returns, as when the CPU unwinds to deliver a fault or a VM exit.
+ *
+ * An architectural buffer's address may be guest-physical.  translate() gives
+ * the address to pass to write_physical(), or never returns.
  */
 struct pmu_ops {
 	void (*pmi)(void *cpu);
@@ -49,6 +53,8 @@ struct pmu_ops {
 	bool (*probe)(void *cpu, uint64_t addr, unsigned int len, bool write);
 	uint64_t (*read)(void *cpu, uint64_t addr);
 	void (*write)(void *cpu, uint64_t addr, uint64_t val);
+	uint64_t (*translate)(void *cpu, uint64_t addr);
+	void (*write_physical)(void *cpu, uint64_t addr, uint64_t val);
 };
 
 struct pmu_config {
@@ -60,7 +66,7 @@ struct pmu_config {
 };
 
 struct pmu_counter {
-	uint64_t value;
+	uint64_t value, cfg_b, cfg_c;
 	/* For CMASK and edge detection: this cycle's events, last cycle's verdict. */
 	unsigned int in_cycle;
 	bool asserted;
@@ -95,7 +101,9 @@ struct pmu_lbr {
 };
 
 struct pmu_pebs {
-	uint64_t ds_area, enable, data_cfg;
+	uint64_t ds_area, data_cfg, base, index;
+	/* PEBS_ENABLE, or the enable bits of each counter's CFG_C in its layout. */
+	uint64_t enable;
 	/* The counters that the last instruction owes a record, and its details. */
 	uint64_t due;
 	struct pmu_insn insn;
@@ -113,6 +121,7 @@ struct pmu {
 	uint64_t evtsel[PMU_MAX_GP], fixed_ctrl;
 	uint64_t global_ctrl, status, debugctl, misc_enable;
 	uint64_t smm_debugctl, smm_lbr_ctl;
+	uint64_t snoop_rsp[2];
 	struct pmu_selectors selectors;
 	struct pmu_metrics metrics;
 	struct pmu_lbr lbr;

@@ -16,6 +16,7 @@ static const struct pmu_profile profiles[] = {
 		.capabilities = 0x32c4,
 		.slots_per_cycle = 4,
 		.lbr_depth = 16,
+		.load_latency_event = 0x01cd,
 		.offcore_event = { 0x01b7, 0x01bb },
 		.offcore_valid = 0x3fffff8fff,
 	}, {
@@ -30,6 +31,7 @@ static const struct pmu_profile profiles[] = {
 		.hle = true,
 		.slots_per_cycle = 4,
 		.lbr_depth = 32,
+		.load_latency_event = 0x01cd,
 		.offcore_event = { 0x01b7, 0x01bb },
 		.offcore_valid = 0x3fffff8fff,
 		.frontend_event = 0x01c6,
@@ -46,6 +48,7 @@ static const struct pmu_profile profiles[] = {
 		.slots_per_cycle = 5,
 		.nr_metrics = 4,
 		.lbr_depth = 32,
+		.load_latency_event = 0x01cd,
 		.offcore_event = { 0x01b7, 0x01bb },
 		.offcore_valid = 0x3fffffbfff,
 		.frontend_event = 0x01c6,
@@ -64,6 +67,8 @@ static const struct pmu_profile profiles[] = {
 		.slots_per_cycle = 6,
 		.nr_metrics = 8,
 		.lbr_depth = 32,
+		.load_latency_event = 0x01cd,
+		.store_latency_event = 0x02cd,
 		.offcore_event = { 0x012a, 0x012b },
 		.offcore_valid = 0x3fffffffff,
 		.frontend_event = 0x01c6,
@@ -85,11 +90,35 @@ static const struct pmu_profile profiles[] = {
 		.slots_per_cycle = 6,
 		.nr_metrics = 8,
 		.lbr_depth = 32,
+		.load_latency_event = 0x01cd,
+		.store_latency_event = 0x02cd,
 		.offcore_event = { 0x012a, 0x012b },
 		.offcore_valid = 0x3fffffffff,
 		.frontend_event = 0x03c6,
 		.frontend_valid = 0x7fff1f,
 		.pdist_counters = BIT_ULL(PMU_FIXED_BASE) | BIT_ULL(0),
+		.pebs_insn_latency = true,
+		.pebs_ept_friendly = true,
+		.vmx_saves_global_ctrl = true,
+	}, {
+		.name = "cwf",
+		.signature = 0xd06d1,
+		.microcode = 0x01000001,
+		.version = 6,
+		.nr_gp = 8,
+		.fixed_counters = 0x77,
+		.nr_arch_events = 13,
+		.leaf23_events = 0xf7f,
+		.capabilities = 0x23f3f,
+		.slots_per_cycle = 8,
+		.lbr_depth = 32,
+		.load_latency_event = 0x05d0,
+		.store_latency_event = 0x06d0,
+		.offcore_event = { 0x01b7, 0x02b7 },
+		.offcore_valid = 0x800ff3ffffffffff,
+		.snoop_valid = ~0ULL,
+		.reload_counters = 0x3000000fc,
+		.pdist_counters = BIT_ULL(PMU_FIXED_BASE) | BIT_ULL(1) | BIT_ULL(0),
 		.pebs_insn_latency = true,
 		.pebs_ept_friendly = true,
 		.vmx_saves_global_ctrl = true,
@@ -111,6 +140,8 @@ bool pmu_set_fixed_counters(struct pmu_profile *profile, uint64_t mask)
 		return false;
 
 	profile->fixed_counters = mask;
+	profile->reload_counters &= all_counters(profile);
+	profile->pdist_counters &= all_counters(profile);
 	if (!(all_counters(profile) & BIT_ULL(SLOTS_COUNTER))) {
 		profile->capabilities &= ~CAP_METRICS;
 		profile->nr_metrics = 0;
@@ -121,4 +152,9 @@ bool pmu_set_fixed_counters(struct pmu_profile *profile, uint64_t mask)
 bool pmu_has_arch_lbr(const struct pmu_profile *profile)
 {
 	return CAP_LBR_FORMAT(profile->capabilities) == LBR_FORMAT_ARCH;
+}
+
+bool pmu_has_arch_pebs(const struct pmu_profile *profile)
+{
+	return CAP_PEBS_FORMAT(profile->capabilities) == PEBS_FORMAT_ARCH;
 }

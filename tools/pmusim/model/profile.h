@@ -23,11 +23,15 @@ struct pmu_profile {
 
 	/* Event select and unit mask; valid bits are zero for an absent MSR. */
 	uint16_t offcore_event[2], frontend_event;
-	uint64_t offcore_valid, frontend_valid;
+	uint64_t offcore_valid, frontend_valid, snoop_valid;
+	uint16_t load_latency_event, store_latency_event;
+
+	/* Counters that can reload one another. */
+	uint64_t reload_counters;
 
 	/* Counters whose record describes the very event that overflowed them. */
 	uint64_t pdist_counters;
-	/* Records have instruction latency beside cache latency, for stores too. */
+	/* Records have instruction latency beside cache latency. */
 	bool pebs_insn_latency;
 	bool pebs_ept_friendly;
 	bool vmx_saves_global_ctrl;
@@ -35,8 +39,9 @@ struct pmu_profile {
 
 /* Returns NULL for an unknown name. */
 const struct pmu_profile *pmu_find_profile(const char *name);
-/* Give a version 5 profile other fixed counters.  Returns false if it cannot have them. */
+/* Give a profile other fixed counters.  Returns false if it cannot have them. */
 bool pmu_set_fixed_counters(struct pmu_profile *profile, uint64_t mask);
 bool pmu_has_arch_lbr(const struct pmu_profile *profile);
+bool pmu_has_arch_pebs(const struct pmu_profile *profile);
 
 #endif

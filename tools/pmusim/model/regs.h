@@ -32,6 +32,8 @@
 #define MSR_GLOBAL_INUSE		0x392
 #define MSR_PEBS_ENABLE			0x3f1
 #define MSR_PEBS_DATA_CFG		0x3f2
+#define MSR_PEBS_BASE			0x3f4
+#define MSR_PEBS_INDEX			0x3f5
 #define MSR_PEBS_LOAD_LATENCY		0x3f6
 #define MSR_PEBS_FRONTEND		0x3f7
 #define MSR_FULL_PMC0			0x4c1
@@ -40,11 +42,15 @@
 #define MSR_LBR_TO0			0x6c0
 #define MSR_LBR_INFO0			0xdc0
 #define MSR_ARCH_LBR_INFO0		0x1200
+#define MSR_SNOOP_RSP0			0x1328
 #define MSR_ARCH_LBR_CTL		0x14ce
 #define MSR_ARCH_LBR_DEPTH		0x14cf
 #define MSR_ARCH_LBR_FROM0		0x1500
 #define MSR_ARCH_LBR_TO0		0x1600
+/* From version 6, four registers for each counter, in the order of its index. */
+#define MSR_COUNTER_BLOCKS		0x1900
 
+#define PHYS_ADDR_WIDTH			40
 #define COUNTER_WIDTH			48
 #define COUNTER_MASK			LOW_BITS(COUNTER_WIDTH)
 #define SLOTS_COUNTER			35
@@ -55,6 +61,7 @@
 
 #define CAP_LBR_FORMAT(cap)		((cap) & 0x3f)
 #define CAP_PEBS_FORMAT(cap)		(((cap) >> 8) & 0xf)
+#define PEBS_FORMAT_ARCH		0xf
 #define CAP_PEBS_BASELINE		BIT_ULL(14)
 #define CAP_METRICS			BIT_ULL(15)
 #define CAP_RETIRE_LATENCY		BIT_ULL(17)
@@ -74,6 +81,8 @@
 #define EVTSEL_IN_TX			BIT_ULL(32)
 #define EVTSEL_IN_TXCP			BIT_ULL(33)
 #define EVTSEL_ADAPTIVE			BIT_ULL(34)
+#define EVTSEL_EQ			BIT_ULL(36)
+#define EVTSEL_UMASK2			(0xffULL << 40)
 
 /* For fixed counter 0; each further counter is four bits up. */
 #define FIXED_OS			BIT_ULL(0)
@@ -83,6 +92,7 @@
 #define FIXED_ADAPTIVE			BIT_ULL(32)
 
 #define GLOBAL_METRICS			BIT_ULL(48)
+#define STATUS_PEBS_THRESHOLD		BIT_ULL(54)
 #define STATUS_LBR_FRZ			BIT_ULL(58)
 #define STATUS_CTR_FRZ			BIT_ULL(59)
 #define STATUS_UNCORE			BIT_ULL(61)
@@ -132,5 +142,29 @@
 #define DATA_CFG_NR_LBRS_SHIFT		24
 #define DATA_CFG_NR_LBRS		(0xffULL << DATA_CFG_NR_LBRS_SHIFT)
 #define DATA_CFG_VALID			(0xfULL | DATA_CFG_NR_LBRS)
+
+/* An architectural record's header names its groups with the same bits. */
+#define CFG_C_RELOAD			LOW_BITS(32)
+#define CFG_C_IN_RECORDS		BIT_ULL(35)
+#define CFG_C_GP_COUNTERS		BIT_ULL(36)
+#define CFG_C_FIXED_COUNTERS		BIT_ULL(37)
+#define CFG_C_LBRS_SHIFT		40
+#define CFG_C_LBRS			(3ULL << CFG_C_LBRS_SHIFT)
+#define CFG_C_XMMS			BIT_ULL(49)
+#define CFG_C_GPRS			BIT_ULL(61)
+#define CFG_C_MEMORY			BIT_ULL(62)
+#define CFG_C_PEBS			BIT_ULL(63)
+#define CFG_C_GROUPS			(CFG_C_GP_COUNTERS | CFG_C_FIXED_COUNTERS | CFG_C_LBRS | \
+					 CFG_C_XMMS | CFG_C_GPRS | CFG_C_MEMORY)
+
+#define PEBS_BASE_ORDER			LOW_BITS(4)
+#define PEBS_BASE_ADDRESS		(LOW_BITS(PHYS_ADDR_WIDTH) & ~LOW_BITS(12))
+
+/* Shifted down, the threshold is a byte offset too. */
+#define PEBS_INDEX_OFFSET		(LOW_BITS(23) << 4)
+#define PEBS_INDEX_FULL			BIT_ULL(31)
+#define PEBS_INDEX_PMI			BIT_ULL(32)
+#define PEBS_INDEX_THRESHOLD_SHIFT	32
+#define PEBS_INDEX_THRESHOLD		(PEBS_INDEX_OFFSET << PEBS_INDEX_THRESHOLD_SHIFT)
 
 #endif

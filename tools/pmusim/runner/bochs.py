@@ -17,6 +17,7 @@ CPU_MODELS = {
     "icx": "corei7_icelake_u",
     "spr": "sapphire_rapids",
     "gnr": "sapphire_rapids",
+    "cwf": "sapphire_rapids",
 }
 
 # LA57 costs a level in every page walk.  With SMAP, Bochs walks for each byte of a user copy.

@@ -41,6 +41,8 @@ static void get_state(void *cpu, struct pmu_cpu_state *state)
 	state->rflags = 0x202;
 	state->rip = ((struct machine *)cpu)->ip;
 	state->tsc = 0x75c;
+	state->ssp = 0x55b;
+	state->in_64bit_mode = true;
 	for (unsigned int i = 0; i < 16; i++)
 		state->gpr[i] = 0x100 + i;
 	for (unsigned int i = 0; i < 32; i++)
@@ -65,9 +67,19 @@ static void write_word(void *cpu, uint64_t addr, uint64_t val)
 	m.mem[(addr - MEM_BASE) / 8] = val;
 }
 
+/* Swap neighbouring pages if asked to, and leave the instruction at an absent one. */
+static uint64_t translate(void *cpu, uint64_t addr)
+{
+	if (!probe(cpu, addr, 8, true))
+		longjmp(m.vm_exit, 1);
+	return m.swap_pages ? addr ^ 0x1000 : addr;
+}
+
 void boot_with(const struct pmu_profile *profile, unsigned int max_skid, uint64_t seed)
 {
-	static const struct pmu_ops ops = { pmi, get_state, probe, read_word, write_word };
+	static const struct pmu_ops ops = {
+		pmi, get_state, probe, read_word, write_word, translate, write_word,
+	};
 	struct pmu_config config = { profile, &ops, &m, max_skid, seed };
 
 	memset(&m, 0, sizeof(m));
@@ -134,7 +146,12 @@ void execute(struct pmu_insn insn)
 static void execute_fully(struct pmu_insn insn)
 {
 	execute(insn);
-	if (pmu_pebs_due(&m.pmu))
+	if (!pmu_pebs_due(&m.pmu))
+		return;
+
+	if (setjmp(m.vm_exit))
+		pmu_pebs_postpone(&m.pmu);
+	else
 		pmu_pebs_write(&m.pmu);
 }
 

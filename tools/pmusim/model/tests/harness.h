@@ -6,6 +6,8 @@
 #ifndef PMUSIM_HARNESS_H
 #define PMUSIM_HARNESS_H
 
+#include <setjmp.h>
+
 #include "../pmu.h"
 
 #define BIT(n)		(1ULL << (n))
@@ -28,8 +30,10 @@ struct machine {
 	struct pmu pmu;
 	uint64_t ip;
 	unsigned int cpl, pmis;
-	/* Linear memory from MEM_BASE; the bytes from mem_limit on are inaccessible. */
+	/* Memory from MEM_BASE; the bytes from mem_limit on are inaccessible. */
 	uint64_t mem[MEM_WORDS], mem_limit;
+	bool swap_pages;
+	jmp_buf vm_exit;
 };
 
 extern struct machine m;
