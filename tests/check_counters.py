@@ -8,7 +8,7 @@ from workload import Workload
 
 LOOP_ROUND = {"instructions:u": 10, "branches:u": 1}
 PMU_NAMES = {"bdx": "broadwell", "skx": "skylake", "icx": "icelake", "spr": "sapphire_rapids",
-             "gnr": "granite_rapids"}
+             "gnr": "granite_rapids", "cwf": "darkmont"}
 
 
 @check("dmesg >dmesg; cat /sys/devices/cpu/caps/pmu_name >name")

@@ -4,7 +4,9 @@ import itertools
 import shlex
 from dataclasses import dataclass
 
-CPUS = ("bdx", "skx", "icx", "spr", "gnr")
+CPUS = ("bdx", "skx", "icx", "spr", "gnr", "cwf")
+# A row has to name these: KVM offers their guests only a part of their PMU.
+NOT_IN_ALL = ("cwf",)
 MODES = ("perf", "mediated")
 KERNELS = ("stock", "patched")
 EXPECTATIONS = ("pass", "fail", "skip", "warn", "-")
@@ -33,7 +35,9 @@ def one_of(word, known):
 
 
 def some_of(word, known):
-    return known if word == "all" else [one_of(part, known) for part in word.split(",")]
+    if word == "all":
+        return [part for part in known if part not in NOT_IN_ALL]
+    return [one_of(part, known) for part in word.split(",")]
 
 
 def expand(words, kinds):
