@@ -127,7 +127,7 @@ TEST(sleep_in_each_phase)
 static void guest_plain(void)
 {
 	guest_pebs_init(pebs_store, PEBS_GPRS);
-	guest_pebs_sample_branches(COUNTERS, (struct pebs_loop) { .rounds = PEBS_ROUNDS });
+	guest_pebs_sample_branches(COUNTERS, PEBS_LOOP);
 	GUEST_DONE();
 }
 

@@ -52,7 +52,7 @@ static void guest_bad_store(u64 addr, bool touch)
 
 	/* The guest can put things right. */
 	guest_pebs_init(pebs_store, PEBS_GPRS);
-	guest_pebs_sample_branches(BIT_ULL(0), (struct pebs_loop) { .rounds = PEBS_ROUNDS });
+	guest_pebs_sample_branches(BIT_ULL(0), PEBS_LOOP);
 	GUEST_DONE();
 }
 

@@ -117,7 +117,7 @@ TEST(beside_host_large_pebs)
 static void guest_sample_contended(void)
 {
 	struct pebs_loop loop = PEBS_LOOP_WITH_EXITS(PEBS_PORT_KVM);
-	struct pebs_record *record;
+	struct pebs_record *record = NULL;
 
 	loop.counters = BIT_ULL(0);
 	guest_pebs_init(pebs_store, PEBS_GPRS);
@@ -127,7 +127,7 @@ static void guest_sample_contended(void)
 		pebs_store->index = pebs_store->base;
 		guest_pebs_loop(&loop);
 
-		for_each_pebs_record(record, pebs_store) {
+		while (guest_pebs_next(pebs_store, &record)) {
 			GUEST_ASSERT_EQ(record->counters, loop.counters);
 			GUEST_ASSERT_EQ(record->ip, (u64)pebs_branch);
 		}

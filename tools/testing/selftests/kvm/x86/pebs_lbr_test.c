@@ -17,10 +17,10 @@ static void guest_sample(struct pebs_loop loop)
 
 static void guest_assert_track(enum lbr_track track)
 {
-	struct pebs_record *record;
+	struct pebs_record *record = NULL;
 	int i;
 
-	for_each_pebs_record(record, pebs_store) {
+	while (guest_pebs_next(pebs_store, &record)) {
 		struct pebs_lbr *entries = pebs_group(record, PEBS_LBRS);
 
 		GUEST_ASSERT_EQ(record->groups, GROUPS);
@@ -106,7 +106,7 @@ TEST(migration)
 
 static void guest_no_host_branches(bool enable)
 {
-	struct pebs_record *record;
+	struct pebs_record *record = NULL;
 	int i;
 
 	if (enable) {
@@ -115,7 +115,7 @@ static void guest_no_host_branches(bool enable)
 	}
 	guest_sample(PEBS_LOOP_WITH_EXITS(PEBS_PORT_VMM));
 
-	for_each_pebs_record(record, pebs_store) {
+	while (guest_pebs_next(pebs_store, &record)) {
 		struct pebs_lbr *entries = pebs_group(record, PEBS_LBRS);
 
 		/* The other groups stay. */

@@ -41,7 +41,7 @@ static void guest_prepare(void)
 static void guest_sample_in_l1(void)
 {
 	guest_pebs_init(pebs_store, PEBS_GPRS);
-	guest_pebs_sample_branches(BIT_ULL(0), (struct pebs_loop) { .rounds = PEBS_ROUNDS });
+	guest_pebs_sample_branches(BIT_ULL(0), PEBS_LOOP);
 }
 
 static void guest_shared_store(void)
@@ -75,7 +75,7 @@ static void guest_fill_list(struct msr_list *list)
 
 static void guest_switched_store(gpa_t lists_gpa)
 {
-	struct pebs_record *record;
+	struct pebs_record *record = NULL;
 
 	guest_l2_init(l2_code);
 	guest_pebs_init(l2_store, PEBS_GPRS | PEBS_XMMS);
@@ -91,7 +91,7 @@ static void guest_switched_store(gpa_t lists_gpa)
 	guest_l2_run();
 
 	guest_pebs_assert_branches(l2_store, &l2_loop);
-	for_each_pebs_record(record, l2_store)
+	while (guest_pebs_next(l2_store, &record))
 		GUEST_ASSERT_EQ(record->groups, PEBS_GPRS | PEBS_XMMS);
 
 	GUEST_ASSERT_EQ(pebs_store->index, pebs_store->base);

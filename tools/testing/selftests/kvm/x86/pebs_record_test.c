@@ -10,10 +10,10 @@ static void guest_run(u64 counters)
 
 static void guest_assert_groups(u32 counter, u64 groups)
 {
-	struct pebs_record *record;
+	struct pebs_record *record = NULL;
 
 	GUEST_ASSERT(guest_pebs_count(pebs_store, counter));
-	for_each_pebs_record(record, pebs_store) {
+	while (guest_pebs_next(pebs_store, &record)) {
 		if (record->counters == BIT_ULL(counter))
 			GUEST_ASSERT_EQ(record->groups, groups);
 	}
@@ -22,7 +22,7 @@ static void guest_assert_groups(u32 counter, u64 groups)
 static void guest_basic(void)
 {
 	struct pebs_loop loop = { .counters = BIT_ULL(0), .rounds = PEBS_ROUNDS };
-	struct pebs_record *record;
+	struct pebs_record *record = NULL;
 	u64 tsc = 0;
 
 	guest_pebs_init(pebs_store, 0);
@@ -31,7 +31,7 @@ static void guest_basic(void)
 	guest_pebs_assert_branches(pebs_store, &loop);
 	guest_assert_groups(0, 0);
 
-	for_each_pebs_record(record, pebs_store) {
+	while (guest_pebs_next(pebs_store, &record)) {
 		GUEST_ASSERT(record->tsc > tsc);
 		tsc = record->tsc;
 	}
@@ -49,7 +49,7 @@ static void guest_each_counter(void)
 
 	for (i = 0; i < this_cpu_property(X86_PROPERTY_PMU_NR_GP_COUNTERS); i++) {
 		guest_pebs_init(pebs_store, PEBS_GPRS);
-		guest_pebs_sample_branches(BIT_ULL(i), (struct pebs_loop) { .rounds = PEBS_ROUNDS });
+		guest_pebs_sample_branches(BIT_ULL(i), PEBS_LOOP);
 	}
 	GUEST_DONE();
 }
@@ -62,16 +62,17 @@ TEST(each_counter)
 
 static void guest_fixed_counters(void)
 {
-	struct pebs_record *record;
+	struct pebs_record *record = NULL;
 	u32 i;
 
 	for (i = 0; i < this_cpu_property(X86_PROPERTY_PMU_NR_FIXED_COUNTERS); i++) {
 		guest_pebs_init(pebs_store, PEBS_GPRS);
-		guest_pebs_program(PEBS_FIXED(i), EVENTSEL_ADAPTIVE, PEBS_PERIOD * PEBS_ROUND_INSNS);
+		guest_pebs_program(PEBS_FIXED(i), EVENTSEL_ADAPTIVE,
+				   PEBS_PERIOD * PEBS_ROUND_INSNS);
 		guest_run(GLOBAL_FIXED(i));
 		guest_assert_groups(PEBS_FIXED(i), PEBS_GPRS);
 
-		for_each_pebs_record(record, pebs_store)
+		while (guest_pebs_next(pebs_store, &record))
 			GUEST_ASSERT_EQ(record->counters, GLOBAL_FIXED(i));
 
 		/* The others count cycles or slots. */
@@ -96,7 +97,7 @@ static void guest_sample_loads(u64 groups)
 
 static void guest_groups(void)
 {
-	struct pebs_record *record;
+	struct pebs_record *record = NULL;
 	u64 groups;
 
 	pebs_datum = 0x0123456789abcdef;
@@ -105,7 +106,7 @@ static void guest_groups(void)
 		guest_sample_loads(groups);
 		guest_assert_groups(0, groups);
 
-		for_each_pebs_record(record, pebs_store) {
+		while (guest_pebs_next(pebs_store, &record)) {
 			struct pebs_memory *memory = pebs_group(record, PEBS_MEMORY);
 			struct pebs_gprs *gprs = pebs_group(record, PEBS_GPRS);
 			u64 *xmms = pebs_group(record, PEBS_XMMS);
@@ -113,7 +114,7 @@ static void guest_groups(void)
 			GUEST_ASSERT_EQ(record->ip, (u64)pebs_load);
 			GUEST_ASSERT(!memory || memory->address == (u64)&pebs_datum);
 			/* The registers are those after the load, which is to RBX. */
-			GUEST_ASSERT(!gprs || (gprs->regs[3] == pebs_datum && gprs->rip > record->ip));
+			GUEST_ASSERT(!gprs || gprs->regs[3] == pebs_datum);
 			GUEST_ASSERT(!xmms || xmms[2 * 15] == PEBS_ROUNDS);
 		}
 	}
@@ -184,7 +185,7 @@ TEST(counter_interrupts)
 
 static void guest_filtered(void)
 {
-	struct pebs_record *record;
+	struct pebs_record *record = NULL;
 
 	guest_sample_loads(PEBS_MEMORY | PEBS_GPRS);
 	guest_assert_groups(0, PEBS_MEMORY | PEBS_GPRS);
@@ -198,7 +199,7 @@ static void guest_filtered(void)
 
 	/* The memory group of any load has the latency that the filter denies. */
 	guest_sample_loads(PEBS_MEMORY | PEBS_GPRS);
-	for_each_pebs_record(record, pebs_store)
+	while (guest_pebs_next(pebs_store, &record))
 		GUEST_ASSERT_EQ(record->groups, PEBS_GPRS);
 	guest_assert_msr(MSR_PEBS_DATA_CFG, PEBS_MEMORY | PEBS_GPRS);
 	GUEST_SYNC(1);

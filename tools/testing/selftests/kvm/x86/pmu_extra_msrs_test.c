@@ -29,9 +29,6 @@ static struct extra_msr {
 	[FRONTEND] = { MSR_PEBS_FRONTEND, { 0x01c6, 0x03c6 } },
 };
 
-#define for_each_extra_msr(e)						\
-	for (e = extra; e < extra + NR_EXTRA_MSRS; e++)
-
 static u64 line[8] __aligned(64);
 
 static int open_extra_event(u64 event, u64 val, bool disabled)
@@ -89,7 +86,7 @@ static void guest_values(void)
 	struct extra_msr *e;
 	u64 bit;
 
-	for_each_extra_msr(e) {
+	for (e = extra; e < extra + NR_EXTRA_MSRS; e++) {
 		if (!e->event) {
 			guest_absent(e);
 			continue;
@@ -116,7 +113,7 @@ TEST(values)
 	struct extra_msr *e;
 	u64 bit;
 
-	for_each_extra_msr(e) {
+	for (e = extra; e < extra + NR_EXTRA_MSRS; e++) {
 		TEST_ASSERT_EQ(kvm_msr_is_in_save_restore_list(e->msr), !!e->event);
 		if (!e->event)
 			continue;
@@ -135,7 +132,7 @@ static void guest_all_absent(void)
 {
 	struct extra_msr *e;
 
-	for_each_extra_msr(e)
+	for (e = extra; e < extra + NR_EXTRA_MSRS; e++)
 		guest_absent(e);
 	GUEST_DONE();
 }
@@ -219,7 +216,8 @@ static void guest_expect(void (*workload)(void), u64 counters)
 	for (i = 0; i < 2; i++) {
 		count[i] = rdmsr(MSR_IA32_PERFCTR0 + i) - count[i];
 		__GUEST_ASSERT(counters & BIT(i) ? count[i] >= MIN_MISSES : count[i] <= MAX_STRAYS,
-			       "Counter %d counted %lu, wanted counters 0x%lx", i, count[i], counters);
+			       "Counter %d counted %lu, wanted counters 0x%lx",
+			       i, count[i], counters);
 	}
 }
 
@@ -293,7 +291,7 @@ TEST(offcore_beside_host)
 
 	for (i = 0; i < 3; i++) {
 		vpmu_run_to(&vcpu, 0);
-		TEST_ASSERT(host_count(fd, miss_on_stores) >= MIN_MISSES, "The host lost its event");
+		TEST_ASSERT(host_count(fd, miss_on_stores) >= MIN_MISSES, "The host lost counts");
 		TEST_ASSERT(host_count(fd, miss_on_loads) <= MAX_STRAYS,
 			    "The host counts with the guest's value");
 	}
@@ -324,7 +322,7 @@ TEST(frontend)
 /* Returns the number of records for the load that misses. */
 static u32 guest_sample_latency(u64 threshold)
 {
-	struct pebs_record *record;
+	struct pebs_record *record = NULL;
 	u32 n = 0;
 	int i;
 
@@ -339,7 +337,7 @@ static u32 guest_sample_latency(u64 threshold)
 		miss_on_loads();
 	wrmsr(MSR_GLOBAL_CTRL, 0);
 
-	for_each_pebs_record(record, pebs_store) {
+	while (guest_pebs_next(pebs_store, &record)) {
 		struct pebs_memory *memory = pebs_group(record, PEBS_MEMORY);
 
 		GUEST_ASSERT(memory && (u16)memory->latency > threshold);
@@ -368,7 +366,7 @@ int main(int argc, char *argv[])
 	struct extra_msr *e;
 
 	vpmu_require(3);
-	for_each_extra_msr(e)
+	for (e = extra; e < extra + NR_EXTRA_MSRS; e++)
 		probe(e);
 	TEST_REQUIRE(extra[OFFCORE0].event);
 

@@ -69,11 +69,8 @@ struct pebs_lbr {
 	u64 info;
 };
 
-#define for_each_pebs_record(record, store)				\
-	for (record = (void *)(store)->base; (u64)record < (store)->index; \
-	     record = guest_pebs_next(record))
-
-struct pebs_record *guest_pebs_next(struct pebs_record *record);
+/* Advance *@record, which starts as NULL.  Returns false, and NULL again, at the end. */
+bool guest_pebs_next(struct pebs_store *store, struct pebs_record **record);
 u32 pebs_record_size(u64 groups);
 /* NULL if the record lacks the group. */
 void *pebs_group(struct pebs_record *record, u64 group);
@@ -134,7 +131,7 @@ struct pebs_loop {
 /* The PIC's trigger mode register, which KVM handles by itself. */
 #define PEBS_PORT_KVM		0x4d0
 
-extern u8 pebs_round[], pebs_load[], pebs_branch[];
+extern u8 pebs_load[], pebs_branch[];
 extern u64 pebs_datum;
 
 void guest_pebs_loop(struct pebs_loop *loop);
@@ -149,6 +146,7 @@ void pebs_run_to_exit(struct kvm_vcpu *vcpu);
 #define PEBS_SAMPLES		16
 #define PEBS_ROUNDS		(PEBS_SAMPLES * PEBS_PERIOD + PEBS_PERIOD / 4)
 #define PEBS_MAX_LATE		8
+#define PEBS_LOOP		((struct pebs_loop) { .rounds = PEBS_ROUNDS })
 
 /* A loop of PEBS_ROUNDS with an exit to @_port about once for each record. */
 #define PEBS_EXIT_STRIDE	1024

@@ -83,18 +83,22 @@ void *pebs_group(struct pebs_record *record, u64 group)
 	return (void *)record + pebs_record_size(record->groups & (group - 1));
 }
 
-struct pebs_record *guest_pebs_next(struct pebs_record *record)
+bool guest_pebs_next(struct pebs_store *store, struct pebs_record **record)
 {
-	GUEST_ASSERT_EQ(record->size, pebs_record_size(record->groups));
-	return (void *)record + record->size;
+	u64 next = *record ? (u64)*record + (*record)->size : store->base;
+
+	*record = next < store->index ? (void *)next : NULL;
+	if (*record)
+		GUEST_ASSERT_EQ((*record)->size, pebs_record_size((*record)->groups));
+	return *record;
 }
 
 u32 guest_pebs_count(struct pebs_store *store, u32 counter)
 {
-	struct pebs_record *record;
+	struct pebs_record *record = NULL;
 	u32 n = 0;
 
-	for_each_pebs_record(record, store)
+	while (guest_pebs_next(store, &record))
 		n += !!(record->counters & BIT_ULL(counter));
 	return n;
 }
