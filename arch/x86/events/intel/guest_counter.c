@@ -15,15 +15,20 @@
 
 #include "../perf_event.h"
 
-#define ONLY(idx)	[idx] = EVENT_CONSTRAINT(0, BIT_ULL(idx), 0)
+/* For each counter, the constraint that allows no other. */
+static struct event_constraint guest_constraints[INTEL_PMC_IDX_FIXED_SLOTS + 1] __ro_after_init;
 
-static struct event_constraint guest_constraints[] __read_mostly = {
-	ONLY(0), ONLY(1), ONLY(2), ONLY(3), ONLY(4), ONLY(5), ONLY(6), ONLY(7),
-	ONLY(INTEL_PMC_IDX_FIXED_INSTRUCTIONS),
-	ONLY(INTEL_PMC_IDX_FIXED_CPU_CYCLES),
-	ONLY(INTEL_PMC_IDX_FIXED_REF_CYCLES),
-	ONLY(INTEL_PMC_IDX_FIXED_SLOTS),
-};
+static int __init guest_counter_init(void)
+{
+	int i;
+
+	for (i = 0; i < ARRAY_SIZE(guest_constraints); i++) {
+		guest_constraints[i].idxmsk64 = BIT_ULL(i);
+		guest_constraints[i].weight = 1;
+	}
+	return 0;
+}
+arch_initcall(guest_counter_init);
 
 /*
  * Turn @event, which must be a counting event that has never been enabled,
