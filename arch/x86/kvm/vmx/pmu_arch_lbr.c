@@ -5,6 +5,7 @@
  */
 #include <linux/kvm_host.h>
 
+#include <asm/cpuid/api.h>
 #include <asm/msr.h>
 
 #include "nested.h"

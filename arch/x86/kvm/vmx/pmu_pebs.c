@@ -3,6 +3,7 @@
  * Running a guest with its own debug store.  See
  * Documentation/virt/kvm/x86/intel-pebs.rst.
  */
+#include <linux/bitfield.h>
 #include <linux/kvm_host.h>
 
 #include <asm/intel_ds.h>
