@@ -10,7 +10,7 @@
 #define ALL_ENABLED	(WITNESSES | BIT_ULL(0))
 #define NR_INSNS	2000
 
-VPMU_FIXTURE(freeze, 4);
+VPMU_FIXTURE(4);
 
 static void guest_start(u64 debugctl)
 {
@@ -32,7 +32,8 @@ static void guest_assert_frozen(bool frozen)
 	u64 before = guest_witnesses();
 
 	guest_loop(NR_INSNS);
-	guest_cpuids(2);
+	/* Unlike CPUID, this exits to KVM but not to an L1. */
+	rdmsr(MSR_IA32_MISC_ENABLE);
 	if (frozen)
 		GUEST_ASSERT_EQ(guest_witnesses(), before);
 	else
@@ -78,7 +79,7 @@ static void guest_pmi_freezes(void)
 	GUEST_DONE();
 }
 
-VPMU_GUEST_TEST(freeze, on_pmi, guest_pmi_freezes);
+VPMU_GUEST_TEST(on_pmi, guest_pmi_freezes);
 
 static void guest_needs_both_bits(void)
 {
@@ -98,7 +99,7 @@ static void guest_needs_both_bits(void)
 	GUEST_DONE();
 }
 
-VPMU_GUEST_TEST(freeze, only_on_request, guest_needs_both_bits);
+VPMU_GUEST_TEST(only_on_request, guest_needs_both_bits);
 
 static void guest_only_reset_thaws(void)
 {
@@ -126,7 +127,7 @@ static void guest_only_reset_thaws(void)
 	GUEST_DONE();
 }
 
-VPMU_GUEST_TEST(freeze, only_reset_thaws, guest_only_reset_thaws);
+VPMU_GUEST_TEST(only_reset_thaws, guest_only_reset_thaws);
 
 /*
  * The overflow and the freeze are one event, so a guest that clears both bits
@@ -155,7 +156,7 @@ static void guest_early_ack(void)
 	GUEST_DONE();
 }
 
-VPMU_GUEST_TEST(freeze, early_ack, guest_early_ack);
+VPMU_GUEST_TEST(early_ack, guest_early_ack);
 
 static void guest_assert_survives(enum vpmu_disturbance how)
 {
@@ -180,7 +181,7 @@ static void guest_survives(void)
 	GUEST_DONE();
 }
 
-VPMU_GUEST_TEST(freeze, survives, guest_survives);
+VPMU_GUEST_TEST(survives, guest_survives);
 
 static void l2_freezes(void)
 {
@@ -213,7 +214,7 @@ static void l1_freezes(void)
 	GUEST_DONE();
 }
 
-VPMU_NESTED_TEST(freeze, nested, l1_freezes);
+VPMU_NESTED_TEST(nested, l1_freezes);
 
 static void guest_obeys_vmm(void)
 {
@@ -225,7 +226,7 @@ static void guest_obeys_vmm(void)
 	GUEST_DONE();
 }
 
-TEST_F(freeze, by_vmm)
+TEST_F(vpmu, by_vmm)
 {
 	struct kvm_vcpu *vcpu = vpmu_fixture_vcpu(guest_obeys_vmm);
 
@@ -246,7 +247,7 @@ static void guest_stays_frozen(void)
 	GUEST_DONE();
 }
 
-TEST_F(freeze, spares_host)
+TEST_F(vpmu, spares_host)
 {
 	struct kvm_vcpu *vcpu = vpmu_fixture_vcpu(guest_stays_frozen);
 	struct perf_event_attr attr = {

@@ -9,7 +9,7 @@
 #define MAX_FIXED_COUNTERS	7
 #define ANYTHREAD_DEPRECATED	KVM_X86_CPU_FEATURE(0xa, 0, EDX, 15)
 
-VPMU_FIXTURE(v5, 5);
+VPMU_FIXTURE(5);
 
 static u32 expected_counters(void)
 {
@@ -43,13 +43,13 @@ static void guest_assert_counter(int i, bool exists)
 	u8 vector = exists ? 0 : GP_VECTOR;
 	u64 val;
 
-	__guest_assert_vector(vector, wrmsr_safe(msr, 0), msr, 0);
-	__guest_assert_vector(vector, rdmsr_safe(msr, &val), msr, 0);
-	__guest_assert_vector(vector, rdpmc_safe(INTEL_RDPMC_FIXED | i, &val), msr, 0);
-	GUEST_ASSERT_EQ(wrmsr_safe(MSR_GLOBAL_STATUS_SET, GLOBAL_FIXED(i)), vector);
-	GUEST_ASSERT_EQ(wrmsr_safe(MSR_GLOBAL_STATUS_RESET, GLOBAL_FIXED(i)), vector);
-	GUEST_ASSERT_EQ(wrmsr_safe(MSR_CORE_PERF_FIXED_CTR_CTRL, FIXED_COUNT(i)), vector);
-	GUEST_ASSERT_EQ(wrmsr_safe(MSR_GLOBAL_CTRL, GLOBAL_FIXED(i)), vector);
+	guest_assert_wrmsr_vector(msr, 0, vector);
+	guest_assert_rdmsr_vector(msr, vector);
+	GUEST_ASSERT_EQ(rdpmc_safe(INTEL_RDPMC_FIXED | i, &val), vector);
+	guest_assert_wrmsr_vector(MSR_GLOBAL_STATUS_SET, GLOBAL_FIXED(i), vector);
+	guest_assert_wrmsr_vector(MSR_GLOBAL_STATUS_RESET, GLOBAL_FIXED(i), vector);
+	guest_assert_wrmsr_vector(MSR_CORE_PERF_FIXED_CTR_CTRL, FIXED_COUNT(i), vector);
+	guest_assert_wrmsr_vector(MSR_GLOBAL_CTRL, GLOBAL_FIXED(i), vector);
 	if (!exists)
 		return;
 
@@ -80,12 +80,12 @@ static void test_counters(struct kvm_vcpu *vcpu, u32 bitmap, u32 nr)
 	vpmu_finish(vcpu);
 }
 
-TEST_F(v5, vmm_claims_all)
+TEST_F(vpmu, vmm_claims_all)
 {
 	test_counters(vpmu_fixture_vcpu(guest_counters), 0x7f, MAX_FIXED_COUNTERS);
 }
 
-TEST_F(v5, vmm_leaves_hole)
+TEST_F(vpmu, vmm_leaves_hole)
 {
 	test_counters(vpmu_fixture_vcpu(guest_counters), 0xc, 1);
 }

@@ -33,9 +33,12 @@ static noinline bool guest_is_recording(void)
 
 #define guest_assert_state(debugctl, frozen)					\
 do {										\
-	guest_assert_msr(MSR_DEBUGCTL, debugctl);				\
-	GUEST_ASSERT_EQ(!!(rdmsr(MSR_GLOBAL_STATUS) & LBR_FRZ), frozen);	\
-	GUEST_ASSERT_EQ(guest_is_recording(), ((debugctl) & DEBUGCTLMSR_LBR) && !(frozen)); \
+	u64 __debugctl = (debugctl);						\
+	bool __frozen = (frozen);						\
+										\
+	guest_assert_msr(MSR_DEBUGCTL, __debugctl);				\
+	GUEST_ASSERT_EQ(!!(rdmsr(MSR_GLOBAL_STATUS) & LBR_FRZ), __frozen);	\
+	GUEST_ASSERT_EQ(guest_is_recording(), (__debugctl & DEBUGCTLMSR_LBR) && !__frozen); \
 } while (0)
 
 static void guest_start(void)
@@ -49,6 +52,7 @@ static void guest_start(void)
 
 	wrmsr(MSR_DEBUGCTL, LBR_ON);
 	wrmsr(MSR_LBR_SELECT, SELECT_NOT_USER);
+	guest_loop(2 * MAX_LBRS);
 	guest_assert_state(LBR_ON, false);
 }
 
@@ -86,7 +90,7 @@ static void guest_ack(void)
 	wrmsr(MSR_GLOBAL_STATUS_RESET, rdmsr(MSR_GLOBAL_STATUS));
 }
 
-VPMU_FIXTURE(streamlined, 4);
+VPMU_FIXTURE(4);
 
 static void guest_on_pmi(void)
 {
@@ -129,7 +133,7 @@ static void guest_on_pmi(void)
 	GUEST_DONE();
 }
 
-VPMU_GUEST_TEST(streamlined, on_pmi, guest_on_pmi);
+VPMU_GUEST_TEST(on_pmi, guest_on_pmi);
 
 static void guest_handler_turns_off(struct ex_regs *regs)
 {
@@ -163,7 +167,7 @@ static void guest_with_handler(void (*handler)(struct ex_regs *), u64 debugctl)
 	GUEST_DONE();
 }
 
-TEST_F(streamlined, handler_turns_off)
+TEST_F(vpmu, handler_turns_off)
 {
 	struct kvm_vcpu *vcpu = vpmu_fixture_vcpu(guest_with_handler);
 
@@ -171,7 +175,7 @@ TEST_F(streamlined, handler_turns_off)
 	vpmu_finish(vcpu);
 }
 
-TEST_F(streamlined, handler_rewrites_debugctl)
+TEST_F(vpmu, handler_rewrites_debugctl)
 {
 	struct kvm_vcpu *vcpu = vpmu_fixture_vcpu(guest_with_handler);
 
@@ -211,7 +215,7 @@ static void guest_walk(bool by_vmm)
 	GUEST_DONE();
 }
 
-TEST_F(streamlined, guest_writes)
+TEST_F(vpmu, guest_writes)
 {
 	struct kvm_vcpu *vcpu = vpmu_fixture_vcpu(guest_walk);
 
@@ -219,7 +223,7 @@ TEST_F(streamlined, guest_writes)
 	vpmu_finish(vcpu);
 }
 
-TEST_F(streamlined, vmm_writes)
+TEST_F(vpmu, vmm_writes)
 {
 	struct kvm_vcpu *vcpu = vpmu_fixture_vcpu(guest_walk);
 	int i;
@@ -266,7 +270,7 @@ static void guest_stack_survives(void)
 	GUEST_DONE();
 }
 
-VPMU_GUEST_TEST(streamlined, stack_survives, guest_stack_survives);
+VPMU_GUEST_TEST(stack_survives, guest_stack_survives);
 
 static void guest_assert_migrates(enum vpmu_disturbance how, u64 debugctl)
 {
@@ -287,7 +291,7 @@ static void guest_migrates(void)
 	GUEST_DONE();
 }
 
-VPMU_GUEST_TEST(streamlined, migration, guest_migrates);
+VPMU_GUEST_TEST(migration, guest_migrates);
 
 static void l2_streamlined(void)
 {
@@ -334,7 +338,7 @@ static void l1_streamlined(void)
 	GUEST_DONE();
 }
 
-VPMU_NESTED_TEST(streamlined, nested, l1_streamlined);
+VPMU_NESTED_TEST(nested, l1_streamlined);
 
 FIXTURE(legacy) {};
 FIXTURE_VARIANT(legacy) { u32 version; };

@@ -2,7 +2,7 @@
 /* Test that PERF_METRICS describes all that fixed counter 3 has counted. */
 #include "vpmu_topdown.h"
 
-VPMU_FIXTURE(metrics, 5);
+VPMU_FIXTURE(5);
 
 static void guest_assert_unchanged(struct topdown td)
 {
@@ -57,7 +57,7 @@ static void guest_shares(void)
 	GUEST_DONE();
 }
 
-VPMU_GUEST_TEST(metrics, shares, guest_shares);
+VPMU_GUEST_TEST(shares, guest_shares);
 
 static void guest_user_rdpmc(void)
 {
@@ -82,7 +82,7 @@ static void guest_user_rdpmc(void)
 	GUEST_DONE();
 }
 
-TEST_F(metrics, user_rdpmc)
+TEST_F(vpmu, user_rdpmc)
 {
 	struct kvm_vcpu *vcpu = vpmu_fixture_vcpu(guest_user_rdpmc);
 
@@ -124,7 +124,7 @@ static void guest_across_reads(void)
 	GUEST_DONE();
 }
 
-VPMU_GUEST_TEST(metrics, across_reads, guest_across_reads);
+VPMU_GUEST_TEST(across_reads, guest_across_reads);
 
 /*
  * A share has eight bits, so saving and restoring it loses any interval that is
@@ -139,7 +139,7 @@ static void guest_across_exits(void)
 	GUEST_DONE();
 }
 
-VPMU_GUEST_TEST(metrics, across_many_exits, guest_across_exits);
+VPMU_GUEST_TEST(across_many_exits, guest_across_exits);
 
 static void guest_assert_survives(enum vpmu_disturbance how)
 {
@@ -175,7 +175,7 @@ static void guest_across_scheduling(void)
 	GUEST_DONE();
 }
 
-VPMU_GUEST_TEST(metrics, across_scheduling, guest_across_scheduling);
+VPMU_GUEST_TEST(across_scheduling, guest_across_scheduling);
 
 static void guest_across_migration(void)
 {
@@ -184,7 +184,7 @@ static void guest_across_migration(void)
 	GUEST_DONE();
 }
 
-VPMU_GUEST_TEST(metrics, across_migration, guest_across_migration);
+VPMU_GUEST_TEST(across_migration, guest_across_migration);
 
 static void l2_accumulates(void)
 {
@@ -204,7 +204,7 @@ static void l1_accumulates(void)
 	GUEST_DONE();
 }
 
-VPMU_NESTED_TEST(metrics, nested, l1_accumulates);
+VPMU_NESTED_TEST(nested, l1_accumulates);
 
 /* What a guest kernel does when it switches tasks. */
 static void guest_restores(void)
@@ -223,7 +223,7 @@ static void guest_restores(void)
 	GUEST_DONE();
 }
 
-VPMU_GUEST_TEST(metrics, guest_restores, guest_restores);
+VPMU_GUEST_TEST(guest_restores, guest_restores);
 
 static void guest_stops(void)
 {
@@ -245,7 +245,7 @@ static void guest_stops(void)
 	GUEST_DONE();
 }
 
-VPMU_GUEST_TEST(metrics, stops_with_slots, guest_stops);
+VPMU_GUEST_TEST(stops_with_slots, guest_stops);
 
 static void guest_filtered(void)
 {
@@ -266,7 +266,7 @@ static void guest_filtered(void)
 	GUEST_DONE();
 }
 
-TEST_F(metrics, event_filter)
+TEST_F(vpmu, event_filter)
 {
 	struct kvm_vcpu *vcpu = vpmu_fixture_vcpu(guest_filtered);
 

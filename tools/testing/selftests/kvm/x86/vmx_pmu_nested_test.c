@@ -4,7 +4,7 @@
 
 #define NR_INSNS	2000
 
-VPMU_FIXTURE(nested, 2);
+VPMU_FIXTURE(2);
 
 /* The counters that run are those in @ctrl, and GLOBAL_CTRL says so. */
 static void guest_assert_ctrl(u64 ctrl)
@@ -51,7 +51,7 @@ static void l1_shares(void)
 }
 
 /* Without the VMCS's load controls, L1 and L2 have one GLOBAL_CTRL. */
-VPMU_NESTED_TEST(nested, shared_global_ctrl, l1_shares);
+VPMU_NESTED_TEST(shared_global_ctrl, l1_shares);
 
 static void guest_start_switching(void *l2_code)
 {
@@ -89,7 +89,7 @@ static void l1_switches(void)
 	GUEST_DONE();
 }
 
-VPMU_NESTED_TEST(nested, switched_global_ctrl, l1_switches);
+VPMU_NESTED_TEST(switched_global_ctrl, l1_switches);
 
 static void l1_migrates(void)
 {
@@ -100,7 +100,7 @@ static void l1_migrates(void)
 }
 
 /* The new vCPU first runs with L2 active, yet KVM must set up L1's VMCS too. */
-VPMU_NESTED_TEST(nested, l1_counts_after_migration, l1_migrates);
+VPMU_NESTED_TEST(l1_counts_after_migration, l1_migrates);
 
 static void l2_reads_pmc(void)
 {
@@ -120,6 +120,6 @@ static void l1_intercepts_rdpmc(void)
 	GUEST_DONE();
 }
 
-VPMU_NESTED_TEST(nested, rdpmc_exits_after_migration, l1_intercepts_rdpmc);
+VPMU_NESTED_TEST(rdpmc_exits_after_migration, l1_intercepts_rdpmc);
 
 TEST_HARNESS_MAIN

@@ -4,7 +4,7 @@
 
 #define PERIOD		100000
 
-VPMU_FIXTURE(slots, 5);
+VPMU_FIXTURE(5);
 
 static u64 guest_count(u64 fixed_ctrl, u64 rounds)
 {
@@ -33,7 +33,7 @@ static void guest_counts(void)
 	GUEST_DONE();
 }
 
-VPMU_GUEST_TEST(slots, counting, guest_counts);
+VPMU_GUEST_TEST(counting, guest_counts);
 
 static u64 guest_slots_mask(void)
 {
@@ -83,7 +83,7 @@ static void guest_samples(void)
 	GUEST_DONE();
 }
 
-VPMU_GUEST_TEST(slots, sampling, guest_samples);
+VPMU_GUEST_TEST(sampling, guest_samples);
 
 static void guest_lacks_metrics(void)
 {
@@ -115,7 +115,7 @@ static void l1_lacks_metrics(void)
 	GUEST_DONE();
 }
 
-TEST_F(slots, without_metrics)
+TEST_F(vpmu, without_metrics)
 {
 	struct kvm_vcpu *vcpu = vpmu_fixture_vcpu(l1_lacks_metrics);
 

@@ -17,7 +17,7 @@
 /* Bits whose existence depends on features that other tests cover. */
 #define OPTIONAL_BITS		(GLOBAL_PERF_METRICS | GLOBAL_STATUS_TRACE_TOPA)
 
-VPMU_FIXTURE(v4, 4);
+VPMU_FIXTURE(4);
 
 static u64 counter_bits(void)
 {
@@ -62,7 +62,7 @@ static void guest_status_set(void)
 	GUEST_DONE();
 }
 
-VPMU_GUEST_TEST(v4, status_set, guest_status_set);
+VPMU_GUEST_TEST(status_set, guest_status_set);
 
 static void guest_reserved_bits(void)
 {
@@ -84,7 +84,7 @@ static void guest_reserved_bits(void)
 	GUEST_DONE();
 }
 
-TEST_F(v4, reserved_bits)
+TEST_F(vpmu, reserved_bits)
 {
 	struct kvm_vcpu *vcpu = vpmu_fixture_vcpu(guest_reserved_bits);
 	int i;
@@ -124,7 +124,7 @@ static void test_vmm_status(struct kvm_vcpu *vcpu, u64 status)
 	vpmu_finish(vcpu);
 }
 
-TEST_F(v4, vmm_sets_status)
+TEST_F(vpmu, vmm_sets_status)
 {
 	struct kvm_vcpu *vcpu = vpmu_fixture_vcpu(guest_sees_status);
 
@@ -183,7 +183,7 @@ static void guest_inuse(void)
 }
 
 /* INUSE shows the guest's values: not the filtered ones, and not the host's. */
-TEST_F(v4, inuse)
+TEST_F(vpmu, inuse)
 {
 	struct kvm_pmu_event_filter allow_none = { .action = KVM_PMU_EVENT_ALLOW };
 	struct kvm_vcpu *vcpu = vpmu_fixture_vcpu(guest_inuse);

@@ -11,16 +11,18 @@ TEST(version)
 	ASSERT_EQ(wanted, min(version, 4u));
 }
 
-#define ASSERT_WITHIN_HOST(property) \
-	ASSERT_LE(kvm_cpu_property(property), this_cpu_property(property))
+static bool within_host(struct kvm_x86_cpu_property property)
+{
+	return kvm_cpu_property(property) <= this_cpu_property(property);
+}
 
 TEST(no_more_than_host)
 {
-	ASSERT_WITHIN_HOST(X86_PROPERTY_PMU_VERSION);
-	ASSERT_WITHIN_HOST(X86_PROPERTY_PMU_NR_GP_COUNTERS);
-	ASSERT_WITHIN_HOST(X86_PROPERTY_PMU_GP_COUNTERS_BIT_WIDTH);
-	ASSERT_WITHIN_HOST(X86_PROPERTY_PMU_NR_FIXED_COUNTERS);
-	ASSERT_WITHIN_HOST(X86_PROPERTY_PMU_FIXED_COUNTERS_BIT_WIDTH);
+	ASSERT_TRUE(within_host(X86_PROPERTY_PMU_VERSION));
+	ASSERT_TRUE(within_host(X86_PROPERTY_PMU_NR_GP_COUNTERS));
+	ASSERT_TRUE(within_host(X86_PROPERTY_PMU_GP_COUNTERS_BIT_WIDTH));
+	ASSERT_TRUE(within_host(X86_PROPERTY_PMU_NR_FIXED_COUNTERS));
+	ASSERT_TRUE(within_host(X86_PROPERTY_PMU_FIXED_COUNTERS_BIT_WIDTH));
 }
 
 static void guest_uses_v4(void)

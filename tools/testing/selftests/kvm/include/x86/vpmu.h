@@ -71,21 +71,13 @@ static inline u64 kvm_perf_caps(void)
 /* KVM must refuse the value, and keep the old one. */
 void vcpu_assert_msr_refused(struct kvm_vcpu *vcpu, u32 msr, u64 val);
 
-#define __guest_assert_vector(vector, insn, msr, val)			\
-do {									\
-	u8 __got = (insn);						\
-									\
-	__GUEST_ASSERT(__got == (vector),				\
-		       "MSR 0x%x, value 0x%lx: wanted vector %u, got %u", \
-		       (u32)(msr), (u64)(val), vector, __got);		\
-} while (0)
+/* Access an MSR, and assert on the exception, where vector 0 means none. */
+void guest_assert_wrmsr_vector(u32 msr, u64 val, u8 vector);
+void guest_assert_rdmsr_vector(u32 msr, u8 vector);
 
-#define guest_assert_wrmsr(msr, val)					\
-	__guest_assert_vector(0, wrmsr_safe(msr, val), msr, val)
-#define guest_assert_wrmsr_gp(msr, val)					\
-	__guest_assert_vector(GP_VECTOR, wrmsr_safe(msr, val), msr, val)
-#define guest_assert_rdmsr_gp(msr)					\
-	__guest_assert_vector(GP_VECTOR, rdmsr_safe(msr, &(u64){ 0 }), msr, 0)
+#define guest_assert_wrmsr(msr, val)	guest_assert_wrmsr_vector(msr, val, 0)
+#define guest_assert_wrmsr_gp(msr, val)	guest_assert_wrmsr_vector(msr, val, GP_VECTOR)
+#define guest_assert_rdmsr_gp(msr)	guest_assert_rdmsr_vector(msr, GP_VECTOR)
 #define guest_assert_msr(msr, val)	GUEST_ASSERT_EQ(rdmsr(msr), (u64)(val))
 
 /* Retire @n instructions, all of them taken branches but for the last. */
@@ -96,7 +88,7 @@ static __always_inline void guest_loop(u64 n)
 
 /* Execute @n instructions back to back that exit, and that KVM emulates. */
 #define guest_cpuids(n)							\
-	asm volatile(".rept " #n "; cpuid; .endr" : : : "rax", "rbx", "rcx", "rdx", "memory")
+	({ asm volatile(".rept " #n "; cpuid; .endr" : : : "rax", "rbx", "rcx", "rdx"); })
 
 /*
  * What can happen to a vCPU without the guest's knowledge.  A migration moves

@@ -18,17 +18,15 @@ static inline bool kvm_is_extended_pmu_enabled(void)
 	       get_kvm_intel_param_bool("enable_extended_pmu");
 }
 
-#define VPMU_FIXTURE(name, pmu_version)					\
-	FIXTURE(name) { u32 version; };					\
-	FIXTURE_VARIANT(name) { u32 nr_gp_counters; };			\
-	FIXTURE_VARIANT_ADD(name, all_counters) { 0 };			\
-	FIXTURE_VARIANT_ADD(name, two_counters) { 2 };			\
-	FIXTURE_TEARDOWN(name) {}					\
-	FIXTURE_SETUP(name)						\
-	{								\
-		self->version = (pmu_version);				\
-		vpmu_require(self->version);				\
-	}
+/* Define the fixture "vpmu", whose vCPUs have this PerfMon version. */
+#define VPMU_FIXTURE(pmu_version)					\
+	static const u32 vpmu_version = (pmu_version);			\
+	FIXTURE(vpmu) {};						\
+	FIXTURE_VARIANT(vpmu) { u32 nr_gp_counters; };			\
+	FIXTURE_VARIANT_ADD(vpmu, all_counters) { 0 };			\
+	FIXTURE_VARIANT_ADD(vpmu, two_counters) { 2 };			\
+	FIXTURE_TEARDOWN(vpmu) {}					\
+	FIXTURE_SETUP(vpmu) { vpmu_require(vpmu_version); }
 
 static inline struct kvm_vcpu *__vpmu_fixture_vcpu(void *guest_code, u32 version, u32 nr_gp)
 {
@@ -41,24 +39,25 @@ static inline struct kvm_vcpu *__vpmu_fixture_vcpu(void *guest_code, u32 version
 
 /* In a TEST_F(), create the variant's vCPU. */
 #define vpmu_fixture_vcpu(guest_code)					\
-	__vpmu_fixture_vcpu(guest_code, self->version, variant->nr_gp_counters)
+	__vpmu_fixture_vcpu(guest_code, vpmu_version, variant->nr_gp_counters)
 
-/* A case in which the VMM has nothing to do but run the guest. */
-#define VPMU_GUEST_TEST(fixture, name, guest_code)			\
-	TEST_F(fixture, name)						\
+static inline void __vpmu_guest_test(struct kvm_vcpu *vcpu, bool nested)
+{
+	if (nested)
+		vpmu_enable_nested(vcpu);
+	vpmu_finish(vcpu);
+}
+
+#define __VPMU_GUEST_TEST(name, guest_code, nested)			\
+	static void *const name##_guest_code = guest_code;		\
+	TEST_F(vpmu, name)						\
 	{								\
-		vpmu_finish(vpmu_fixture_vcpu(guest_code));		\
+		__vpmu_guest_test(vpmu_fixture_vcpu(name##_guest_code), nested); \
 	}
 
-/* The same for a guest that runs an L2. */
-#define VPMU_NESTED_TEST(fixture, name, guest_code)			\
-	TEST_F(fixture, name)						\
-	{								\
-		struct kvm_vcpu *vcpu = vpmu_fixture_vcpu(guest_code);	\
-									\
-		vpmu_enable_nested(vcpu);				\
-		vpmu_finish(vcpu);					\
-	}
+/* A case in which the VMM has nothing to do but run the guest, and its L2. */
+#define VPMU_GUEST_TEST(name, guest_code)	__VPMU_GUEST_TEST(name, guest_code, false)
+#define VPMU_NESTED_TEST(name, guest_code)	__VPMU_GUEST_TEST(name, guest_code, true)
 
 /* @count is @n events, plus a few from the code around them and from errata. */
 #define guest_assert_about(count, n)					\

@@ -80,10 +80,11 @@ static inline struct topdown guest_topdown_stop(void)
 do {										\
 	struct topdown __td = (td);						\
 	u32 __share = SHARE(__td.metrics, BACKEND_BOUND);			\
+	u32 __least = (least), __most = (most);					\
 										\
-	__GUEST_ASSERT(__td.slots && __td.metrics && __share >= (least) && __share <= (most), \
+	__GUEST_ASSERT(__td.slots && __td.metrics && __share >= __least && __share <= __most, \
 		       "Wanted %u to %u back-end bound, got metrics 0x%lx of %lu slots", \
-		       (u32)(least), (u32)(most), __td.metrics, __td.slots);	\
+		       __least, __most, __td.metrics, __td.slots);		\
 } while (0)
 
 #define guest_assert_stalled(td)	guest_assert_backend_bound(td, STALL_MIN, ALL_SLOTS)

@@ -65,3 +65,19 @@ void vcpu_assert_msr_refused(struct kvm_vcpu *vcpu, u32 msr, u64 val)
 	TEST_ASSERT(!_vcpu_set_msr(vcpu, msr, val), "KVM accepted 0x%lx for MSR 0x%x", val, msr);
 	vcpu_assert_msr(vcpu, msr, old);
 }
+
+void guest_assert_wrmsr_vector(u32 msr, u64 val, u8 vector)
+{
+	u8 got = wrmsr_safe(msr, val);
+
+	__GUEST_ASSERT(got == vector, "WRMSR(0x%x, 0x%lx): wanted vector %u, got %u",
+		       msr, val, vector, got);
+}
+
+void guest_assert_rdmsr_vector(u32 msr, u8 vector)
+{
+	u64 val;
+	u8 got = rdmsr_safe(msr, &val);
+
+	__GUEST_ASSERT(got == vector, "RDMSR(0x%x): wanted vector %u, got %u", msr, vector, got);
+}
