@@ -1,39 +1,54 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """checkpatch --strict, on each patch as it would be mailed and on the C of the tools."""
 
-from collections.abc import Iterator
-from functools import partial
+import re
 from pathlib import Path
 
-from check import Job, Results, complaints, planted
+from check import Results, complaints, planted, run
 from checkout import files
 
-# The odd name has checkpatch fill its cache of such names, before parallel runs race to.
-FAULT = "--- a/fault.c\n+++ b/fault.c\n@@ -9,0 +10 @@\n+int oddName = 2-1;\n"
+
+def as_patch(name: str | Path, text: bytes, patch: Path) -> Path:
+    """Given --file and a path with a space, checkpatch passes the file unread."""
+    lines = text.splitlines(keepends=True)
+    patch.write_bytes(f"--- /dev/null\n+++ b/{name}\n@@ -0,0 +1,{len(lines)} @@\n".encode()
+                      + b"".join(b"+" + line for line in lines))
+    return patch
 
 
-def checkpatch(tree: Path, *args: str | Path) -> list[str]:
-    # It leaves that cache in its working directory, and its licence check needs modules
-    # of Debian's own Python.  The sender signs off, and Linux's MAINTAINERS covers new
-    # files by their folders.
-    return complaints("env", "PATH=/usr/bin:/bin", "scripts/checkpatch.pl", "--strict", "--terse",
-                      "--no-summary", "--show-types", "--showfile", "--no-signoff",
-                      "--ignore=FILE_PATH_CHANGES", *args, cwd=tree)
+def checkpatch(what: str, patches: dict[str, Path], fault: Path, cwd: Path,
+               *command: str | Path) -> Results:
+    """One run for all PATCHES, since it spends half a second on each path that is new to it."""
+    patches = {"fault": as_patch("fault.c", b"int one = 2-1;\n", fault)} | patches
+    # Its licence check needs modules of Debian's own Python.  The sender signs off, and
+    # Linux's MAINTAINERS covers new files by their folders.
+    _, output = run("env", "PATH=/usr/bin:/bin", *command, "--strict", "--show-types",
+                    "--showfile", "--no-signoff", "--ignore=FILE_PATH_CHANGES",
+                    *patches.values(), cwd=cwd)
+    _, *parts = re.split(r"^-+\n(/.*)\n-+\n", "\n".join(output), flags=re.M)
+    reports = dict(zip(parts[::2], parts[1::2]))
+
+    results = {}
+    for name, path in patches.items():
+        report = reports.get(str(path), "\n".join(["it was not checked:", *output[-5:]]))
+        clean = re.match(r"total: 0 errors, 0 warnings, 0 checks, [1-9]", report)
+        results[f"checkpatch {name}"] = [] if clean else [
+            line for line in report.partition("\ntotal: ")[0].split("\n") if line]
+    return planted(f"checkpatch of {what}", "CHECK:SPACING",
+                   results.pop("checkpatch fault")) | results
 
 
-def job(name: str, tree: Path, *args: str | Path) -> Results:
-    return {f"checkpatch {name}": checkpatch(tree, *args)}
+def check_patches(tree: Path, tmp: Path) -> Results:
+    failure = complaints("tools/series/mail", tree, tmp / "mails")
+    mails = {f"{mail.parent.name}/{mail.stem}": mail for mail in sorted(tmp.glob("mails/*/*"))
+             if not mail.name.startswith("0000-")}
+    # It leaves a cache in its working directory, which Linux's .gitignore covers.
+    return {"the series makes mails": failure} | (
+        checkpatch("patches", mails, tmp / "fault", tree, "scripts/checkpatch.pl") if mails else {})
 
 
-def jobs(tree: Path, tmp: Path) -> Iterator[Job]:
-    (tmp / "fault.patch").write_text(FAULT)
-    first = planted("checkpatch", "CHECK:SPACING", checkpatch(tree, tmp / "fault.patch"))
-    first["the series makes mails"] = complaints("tools/series/mail", tree, tmp / "mails")
-    yield lambda: first
-
-    for mail in sorted(tmp.glob("mails/*/*.patch")):
-        if not mail.name.startswith("0000-"):
-            yield partial(job, f"{mail.parent.name}/{mail.stem}", tree, mail)
-    for path in files(Path(), "c"):
-        if not (tree / path).exists():
-            yield partial(job, str(path), tree, "--no-tree", "--file", path.resolve())
+def check_tools(tree: Path, tmp: Path) -> Results:
+    patches = {str(path): as_patch(path, path.read_bytes(), tmp / f"{number}.patch")
+               for number, path in enumerate(files(Path(), "c")) if not (tree / path).exists()}
+    return checkpatch("tools", patches, tmp / "fault.patch", tmp,
+                      tree / "scripts/checkpatch.pl", "--no-tree")

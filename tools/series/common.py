@@ -79,7 +79,7 @@ def decode(data: bytes, name: str | Path) -> str:
         raise Error(f"{name}:{line}: not UTF-8 text; save the file as UTF-8") from None
     if "\0" in text:
         raise Error(f"{name}: not UTF-8 text; save the file as UTF-8")
-    text = re.sub(r"\r+\n?", "\n", text)
+    text = re.sub(r"\r*\n|\r", "\n", text)
     return text if text.endswith("\n") or not text else text + "\n"
 
 

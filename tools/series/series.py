@@ -97,7 +97,9 @@ def parse(read: Callable[[str, str], File]) -> list[Topic]:
         if not topics or topics[-1].name != name:
             if any(topic.name == name for topic in topics):
                 raise Error(f"{where}: the patches of topic {name} must stand together")
-            topics.append(Topic(name, tidy(read(cover_path(name), where).text), []))
+            if (cover := tidy(read(cover_path(name), where).text)).isspace():
+                raise Error(f"{cover_path(name)} is empty")
+            topics.append(Topic(name, cover, []))
         topics[-1].patches.append(patch)
     return topics
 

@@ -26,12 +26,13 @@ class Assemble(Sandbox):
     def test_files_as_editors_save_them_give_the_same_commits(self):
         self.assemble()
         head = self.git("rev-parse", "HEAD")
-        shutil.rmtree(self.tree)
         files = SERIES | {"patches/series": SERIES["patches/series"].replace("\n", " \t\n")}
-        put(self.top, {name: "\ufeff" + text.rstrip("\n").replace("\n", "\r\n")
-                       for name, text in files.items()})
-        self.make("tree")
-        self.assertEqual(self.git("rev-parse", "HEAD"), head)
+        for newline in ("\r\n", "\r"):
+            shutil.rmtree(self.tree)
+            put(self.top, {name: "\ufeff" + text.rstrip("\n").replace("\n", newline)
+                           for name, text in files.items()})
+            self.make("tree")
+            self.assertEqual(self.git("rev-parse", "HEAD"), head)
 
     def test_a_broken_series_names_the_cause_and_resumes(self):
         self.assemble()
@@ -43,6 +44,7 @@ class Assemble(Sandbox):
                 (FIRST, "Adds: kvm/freeze.c", "Adds: kvm/gone.c", "needs kvm/gone.c"),
                 (FIRST, "Adds: kvm/freeze.c", "Adds: ../.gitconfig", "not a plain path"),
                 (FIRST, "Adds: kvm/freeze.c", "Adds: Makefile", "Linux has already"),
+                ("patches/pebs/cover-letter.txt", "KVM: PEBS\n\nMore.", "", "letter.txt is empty"),
                 ("patches/series", "lbr/KVM", "lbr/Typo", "patches/series:4 needs"),
                 ("patches/series", "pebs/", "", "patches/series:6: expected TOPIC/")):
             replace(self.top / name, old, new)
