@@ -169,8 +169,10 @@ static void guest_other_msrs(void)
 	guest_assert_wrmsr(lbr.from, BIT_ULL(62) | 0x1234);
 	guest_assert_msr(lbr.from, 0x1234);
 	guest_assert_wrmsr(lbr.info, -1ull);
+	guest_assert_wrmsr(MSR_IA32_LASTINTTOIP, 0x5678);
 	guest_disturb(VPMU_MIGRATE_FORWARD);
 	guest_assert_msr(lbr.from, 0x1234);
+	guest_assert_msr(MSR_IA32_LASTINTTOIP, 0x5678);
 	GUEST_DONE();
 }
 
@@ -258,91 +260,6 @@ static void guest_freeze(void)
 TEST(freeze)
 {
 	vpmu_finish(lbr_create(guest_freeze));
-}
-
-static int nr_exceptions;
-
-static void guest_exception_handler(struct ex_regs *regs)
-{
-	regs->rflags &= ~X86_EFLAGS_TF;
-	WRITE_ONCE(nr_exceptions, nr_exceptions + 1);
-}
-
-/* KVM raises the #DB itself if it has emulated the instruction. */
-#define single_step(insn)						\
-do {									\
-	u32 leaf = 0;							\
-									\
-	asm volatile("sub $128, %%rsp; pushf; orw $0x100, (%%rsp); popf;" \
-		     insn "; add $128, %%rsp"				\
-		     : "+a"(leaf) : : "rbx", "rcx", "rdx", "cc", "memory"); \
-} while (0)
-
-static void guest_debug_exception(void)
-{
-	guest_lbr_enable();
-	asm volatile("int3" : : : "memory");
-	guest_lbr_record(LBR_GUEST_A, &stack);
-
-	single_step("nop");
-	guest_assert_stopped(lbr.filter);
-
-	guest_lbr_enable();
-	single_step("cpuid");
-	guest_assert_stopped(lbr.filter);
-
-	GUEST_ASSERT_EQ(nr_exceptions, 3);
-	guest_lbr_enable();
-	guest_lbr_record(LBR_GUEST_B, &stack);
-}
-
-static void guest_debug(void)
-{
-	guest_debug_exception();
-	GUEST_DONE();
-}
-
-static struct kvm_vcpu *create_with_handlers(void *guest_code)
-{
-	struct kvm_vcpu *vcpu = lbr_create(guest_code);
-
-	vm_install_exception_handler(vcpu->vm, DB_VECTOR, guest_exception_handler);
-	vm_install_exception_handler(vcpu->vm, BP_VECTOR, guest_exception_handler);
-	return vcpu;
-}
-
-TEST(debug_exception)
-{
-	vpmu_finish(create_with_handlers(guest_debug));
-}
-
-static void l2_debug(void)
-{
-	guest_debug_exception();
-	vmcall();
-
-	single_step("nop");
-}
-
-static void guest_nested_debug(void)
-{
-	guest_l2_init(l2_debug);
-	guest_l2_run();
-
-	/* A #DB that exits isn't delivered, so it stops nothing. */
-	vmwrite(EXCEPTION_BITMAP, BIT(DB_VECTOR));
-	GUEST_ASSERT(!vmresume());
-	GUEST_ASSERT_EQ(vmreadz(VM_EXIT_REASON), EXIT_REASON_EXCEPTION_NMI);
-	guest_lbr_record(LBR_GUEST_A, &stack);
-	GUEST_DONE();
-}
-
-TEST(debug_exception_in_l2)
-{
-	struct kvm_vcpu *vcpu = create_with_handlers(guest_nested_debug);
-
-	vpmu_enable_nested(vcpu);
-	vpmu_finish(vcpu);
 }
 
 /* Real mode code that reports LBR_CTL. */

@@ -8,6 +8,7 @@
 #define XSTATE_LEAF		0xd
 #define LBR_COMPONENT		15
 #define XCOMP_BV_COMPACTED	BIT_ULL(63)
+#define NR_BORROWS		300
 #define UNMAPPED_AREA		((struct lbr_xsave_area *)0xc0000000)
 
 static struct lbr_stack stack, empty;
@@ -180,6 +181,42 @@ TEST(xrstors_beside_pinned_host)
 
 	vcpu_args_set(vcpu, 1, kvm_is_mediated_pmu_enabled());
 	finish_beside_host(vcpu, LBR_PROFILE_PINNED);
+}
+
+static void guest_borrow_often(void)
+{
+	int i;
+
+	/* Whether or not the vCPU has the LBRs, it records until its next exit. */
+	guest_restore(1, lbr.filter | ARCH_LBR_CTL_LBREN);
+	for (i = 0; i < NR_BORROWS; i++) {
+		GUEST_ASSERT_EQ(guest_lbr_xsaves(&area), 0);
+		guest_lbr_jump(LBR_GUEST_A, LBR_TRACK_JUMPS);
+		guest_lbr_exit(1);
+	}
+	GUEST_ASSERT_EQ(lbr_track_of(area.records[0].from), LBR_GUEST_A);
+	GUEST_DONE();
+}
+
+static void test_borrow_from_host(u32 flags)
+{
+	struct kvm_vcpu *vcpu = lbr_create(guest_borrow_often);
+
+	lbr_profiler_start(&profiler, vpmu_pin(), flags | LBR_PROFILE_PINNED);
+	vpmu_finish(vcpu);
+	TEST_ASSERT(lbr_profiler_read(&profiler).nr_samples, "KVM was never sampled");
+	lbr_profiler_assert_works(&profiler);
+	lbr_profiler_stop(&profiler);
+}
+
+TEST(borrow_from_host)
+{
+	test_borrow_from_host(0);
+}
+
+TEST(borrow_from_precise_host)
+{
+	test_borrow_from_host(LBR_PROFILE_PRECISE);
 }
 
 /* Never touch an LBR MSR first, which would tell KVM that the LBRs are in use. */

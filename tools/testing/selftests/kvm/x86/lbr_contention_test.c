@@ -10,6 +10,10 @@
 /* Perf's code for the event through which KVM asks for the LBRs. */
 #define GUEST_LBR_EVENT		0x1b00
 
+/* Its codes for the events that only a fixed counter has. */
+#define FIXED_REF_CYCLES_EVENT	0x0300
+#define FIXED_SLOTS_EVENT	0x0400
+
 #define MAX_COUNTERS		32
 #define BUSY_US			2000
 #define CALL_DEPTH		8
@@ -46,24 +50,40 @@ static bool has_counter(int fd)
 	return read(fd, &count, sizeof(count)) == sizeof(count);
 }
 
+/* Pin events to this thread until every counter, general purpose or fixed, has one. */
 static int take_all_counters(int *fds)
 {
+	static const u64 events[] = {
+		INTEL_ARCH_BRANCHES_RETIRED, INTEL_ARCH_INSTRUCTIONS_RETIRED,
+		INTEL_ARCH_CPU_CYCLES, FIXED_REF_CYCLES_EVENT, FIXED_SLOTS_EVENT,
+	};
 	struct perf_event_attr attr = {
 		.type = PERF_TYPE_RAW,
-		.config = INTEL_ARCH_BRANCHES_RETIRED,
 		.pinned = 1,
 		.exclude_guest = 1,
 	};
-	int n;
+	int n = 0, i;
 
-	for (n = 0; n < MAX_COUNTERS; n++) {
-		fds[n] = host_event_open(&attr, -1, cpu, -1);
-		if (!has_counter(fds[n]))
-			break;
+	for (i = 0; i < ARRAY_SIZE(events); i++) {
+		attr.config = events[i];
+		for (;;) {
+			TEST_ASSERT(n < MAX_COUNTERS, "The host never runs out of counters");
+			fds[n] = host_event_open(&attr, 0, -1, -1);
+			if (!has_counter(fds[n]))
+				break;
+			n++;
+		}
+		close(fds[n]);
 	}
-	TEST_ASSERT(n && n < MAX_COUNTERS, "The host got %d counters", n);
-	close(fds[n]);
 	return n;
+}
+
+static void release_counters(int *fds, int n)
+{
+	while (n--) {
+		TEST_ASSERT(has_counter(fds[n]), "The host lost a counter");
+		close(fds[n]);
+	}
 }
 
 TEST(takes_no_counter)
@@ -71,13 +91,14 @@ TEST(takes_no_counter)
 	struct kvm_vcpu *vcpu = create(guest_record_twice);
 	int fds[MAX_COUNTERS], n = take_all_counters(fds);
 
+	ASSERT_GT(n, 0);
 	vpmu_run_to(&vcpu, 1);
-	vpmu_finish(vcpu);
+	release_counters(fds, n);
 
-	while (n--) {
-		ASSERT_TRUE(has_counter(fds[n]));
-		close(fds[n]);
-	}
+	/* This time the guest's event is the older one. */
+	ASSERT_EQ(take_all_counters(fds), n);
+	vpmu_finish(vcpu);
+	release_counters(fds, n);
 }
 
 enum { NO_REQUEST, HOST_ARRIVES, HOST_LEAVES, CHECK_OWNER, CHECK_LOSER };
@@ -123,7 +144,7 @@ static void guest_pinned_host(void)
 
 	guest_request(HOST_LEAVES);
 	guest_lbr_assert_stack(&stack);
-	guest_lbr_record_soon(LBR_GUEST_A, &stack);
+	guest_lbr_record(LBR_GUEST_A, &stack);
 	GUEST_SYNC(CHECK_OWNER);
 
 	guest_lbr_exit(10);
@@ -215,15 +236,45 @@ static void guest_host_first(void)
 	GUEST_DONE();
 }
 
-TEST(pinned_host_first)
+static void test_host_first(u32 flags)
 {
 	struct kvm_vcpu *vcpu = create(guest_host_first);
+	struct lbr_profiler flexible;
 
-	serve(HOST_ARRIVES);
+	lbr_profiler_start(&profiler, cpu, flags);
 	vpmu_run_to(&vcpu, 1);
 	lbr_profiler_assert_works(&profiler);
-	serve(HOST_LEAVES);
+
+	/* A flexible event that inherits the LBRs mustn't get to keep them. */
+	lbr_profiler_start(&flexible, cpu, 0);
+	lbr_profiler_stop(&profiler);
 	vpmu_finish(vcpu);
+
+	lbr_profiler_assert_works(&flexible);
+	lbr_profiler_stop(&flexible);
+}
+
+TEST(pinned_host_first)
+{
+	test_host_first(LBR_PROFILE_PINNED);
+}
+
+TEST(older_task_event_wins)
+{
+	test_host_first(LBR_PROFILE_PINNED | LBR_PROFILE_TASK);
+}
+
+TEST(younger_task_event_loses)
+{
+	struct kvm_vcpu *vcpu = create(guest_record_twice);
+	u64 values[3];
+
+	vpmu_run_to(&vcpu, 1);
+	lbr_profiler_start(&profiler, cpu, LBR_PROFILE_PINNED | LBR_PROFILE_TASK);
+	ASSERT_EQ(read(profiler.fd, values, sizeof(values)), mediated ? sizeof(values) : 0);
+
+	vpmu_finish(vcpu);
+	lbr_profiler_stop(&profiler);
 }
 
 enum { IDLE = 1, ON, FROZEN };

@@ -106,6 +106,13 @@ static bool is_probed(int i)
 	return i % lbr.depth == lbr.depth - 1 || (!lbr.arch && i >= lbr.nr_msrs - 2);
 }
 
+/* The other bits of an architectural INFO may or may not read back. */
+static bool has_defined_value(int i, int bit)
+{
+	return !lbr.arch || i < 2 * lbr.depth ||
+	       BIT_ULL(bit) & (LBR_INFO_CYCLES | LBR_INFO_BR_TYPE | LBR_INFO_MISPRED);
+}
+
 static void guest_check_forever(void)
 {
 	for (;;) {
@@ -122,7 +129,7 @@ TEST(vmm_writes_each_bit)
 
 	for (bit = 0; bit < 64; bit++) {
 		for (i = 0; i < lbr.nr_msrs; i++) {
-			if (!is_probed(i))
+			if (!is_probed(i) || !has_defined_value(i, bit))
 				continue;
 			_vcpu_set_msr(vcpu, lbr.msrs[i], BIT_ULL(bit));
 			stack.val[i] = vcpu_get_msr(vcpu, lbr.msrs[i]);
@@ -148,7 +155,7 @@ static void guest_probe(bool compare)
 		for (bit = 0; is_probed(i) && bit < 64; bit++) {
 			wrmsr(lbr.msrs[i], 0);
 			vector = wrmsr_safe(lbr.msrs[i], BIT_ULL(bit));
-			val = rdmsr(lbr.msrs[i]);
+			val = has_defined_value(i, bit) ? rdmsr(lbr.msrs[i]) : 0;
 
 			__GUEST_ASSERT(!compare || (outcomes[kind][bit].vector == vector &&
 						    outcomes[kind][bit].val == val),
@@ -215,7 +222,7 @@ TEST(vcpu_without_lbrs)
 	vpmu_finish(vcpu);
 }
 
-static void guest_old_version(bool has_lbrs)
+static void guest_maybe_lbrs(bool has_lbrs)
 {
 	if (!has_lbrs)
 		guest_no_lbrs();
@@ -228,10 +235,21 @@ static void guest_old_version(bool has_lbrs)
 /* Below v4 a PMI must clear DEBUGCTL.LBR, which only perf-backed legacy LBRs do. */
 TEST(version_2)
 {
-	struct kvm_vcpu *vcpu = lbr_create(guest_old_version);
+	struct kvm_vcpu *vcpu = lbr_create(guest_maybe_lbrs);
 
 	vcpu_set_cpuid_property(vcpu, X86_PROPERTY_PMU_VERSION, 2);
 	vcpu_args_set(vcpu, 1, !lbr.arch && !kvm_is_mediated_pmu_enabled());
+	vpmu_finish(vcpu);
+}
+
+/* Only the model number tells where legacy LBRs are. */
+TEST(other_model)
+{
+	struct kvm_vcpu *vcpu = lbr_create(guest_maybe_lbrs);
+
+	vcpu_get_cpuid_entry(vcpu, 1)->eax ^= BIT(4);
+	vcpu_set_cpuid(vcpu);
+	vcpu_args_set(vcpu, 1, lbr.arch);
 	vpmu_finish(vcpu);
 }
 

@@ -140,6 +140,8 @@ void guest_lbr_assert_xsaves(const struct lbr_stack *want);
 #define LBR_PROFILE_CALL_STACK	BIT(2)
 /* Log CPL 0 too, so that the LBRs hold host branches at each VM-Enter. */
 #define LBR_PROFILE_KERNEL	BIT(3)
+/* With adaptive PEBS, the CPU itself copies the LBRs into a sample. */
+#define LBR_PROFILE_PRECISE	BIT(4)
 
 struct lbr_profiler {
 	int fd;

@@ -25,6 +25,7 @@ void lbr_profiler_start(struct lbr_profiler *profiler, int cpu, u32 flags)
 				       PERF_SAMPLE_BRANCH_CALL_STACK : PERF_SAMPLE_BRANCH_ANY),
 		.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING,
 		.pinned = !!(flags & LBR_PROFILE_PINNED),
+		.precise_ip = !!(flags & LBR_PROFILE_PRECISE),
 		.exclude_guest = 1,
 	};
 
