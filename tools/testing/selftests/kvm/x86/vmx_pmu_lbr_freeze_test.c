@@ -277,6 +277,9 @@ static void guest_assert_migrates(enum vpmu_disturbance how, u64 debugctl)
 	wrmsr(MSR_DEBUGCTL, debugctl);
 	wrmsr(MSR_GLOBAL_STATUS_SET, LBR_FRZ);
 	guest_disturb(how);
+
+	/* This is about the freeze, not about migrating the LBRs' own MSRs. */
+	wrmsr(MSR_LBR_SELECT, SELECT_NOT_USER);
 	guest_assert_state(debugctl, true);
 	guest_ack();
 	guest_assert_state(debugctl, false);

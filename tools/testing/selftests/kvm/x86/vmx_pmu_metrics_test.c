@@ -94,7 +94,7 @@ TEST_F(vpmu, user_rdpmc)
  * Compute until the slots have doubled since @stalled, in about @steps steps.
  * The stall is then half of the whole, and computing adds at most its own share.
  */
-static void guest_assert_accumulates(struct topdown stalled, u32 steps, bool exit)
+static void guest_assert_accumulates(struct topdown stalled, u32 steps, void (*between)(void))
 {
 	u32 share = SHARE(stalled.metrics, BACKEND_BOUND);
 	struct topdown td = guest_topdown_read();
@@ -105,8 +105,8 @@ static void guest_assert_accumulates(struct topdown stalled, u32 steps, bool exi
 
 		/* A round takes some 16 slots. */
 		compute(stalled.slots / 16 / steps + 1);
-		if (exit)
-			guest_cpuids(1);
+		if (between)
+			between();
 		td = guest_topdown_read();
 		GUEST_ASSERT(td.slots > before);
 	}
@@ -120,7 +120,7 @@ static void guest_across_reads(void)
 	struct topdown td = guest_measure_stall();
 
 	wrmsr(MSR_GLOBAL_CTRL, GLOBAL_TOPDOWN);
-	guest_assert_accumulates(td, 20, false);
+	guest_assert_accumulates(td, 20, NULL);
 	GUEST_DONE();
 }
 
@@ -128,18 +128,51 @@ VPMU_GUEST_TEST(across_reads, guest_across_reads);
 
 /*
  * A share has eight bits, so saving and restoring it loses any interval that is
- * below a 510th of the slots so far.  That must not happen at each VM-Exit.
+ * below a 510th of the slots so far.  KVM must not do that on frequent events.
  */
-static void guest_across_exits(void)
+static void guest_across_many(void (*between)(void), u64 other_counters)
 {
 	struct topdown td = guest_measure_stall();
 
-	wrmsr(MSR_GLOBAL_CTRL, GLOBAL_TOPDOWN);
-	guest_assert_accumulates(td, 1000, true);
+	wrmsr(MSR_P6_EVNTSEL0, EVENTSEL_INSNS);
+	wrmsr(MSR_GLOBAL_CTRL, GLOBAL_TOPDOWN | other_counters);
+	guest_assert_accumulates(td, 1000, between);
 	GUEST_DONE();
 }
 
-VPMU_GUEST_TEST(across_many_exits, guest_across_exits);
+static void guest_exit(void)
+{
+	guest_cpuids(1);
+}
+
+/* What Linux does around each PMI. */
+static void guest_pause(void)
+{
+	wrmsr(MSR_GLOBAL_CTRL, 0);
+	wrmsr(MSR_GLOBAL_CTRL, GLOBAL_TOPDOWN);
+}
+
+static void test_across_many(struct kvm_vcpu *vcpu, void (*between)(void), u64 other_counters)
+{
+	vcpu_args_set(vcpu, 2, between, other_counters);
+	vpmu_finish(vcpu);
+}
+
+TEST_F(vpmu, across_many_exits)
+{
+	test_across_many(vpmu_fixture_vcpu(guest_across_many), guest_exit, 0);
+}
+
+/* To count an instruction that it emulates, KVM reprograms the other counter. */
+TEST_F(vpmu, across_many_reprograms)
+{
+	test_across_many(vpmu_fixture_vcpu(guest_across_many), guest_exit, BIT_ULL(0));
+}
+
+TEST_F(vpmu, across_many_pauses)
+{
+	test_across_many(vpmu_fixture_vcpu(guest_across_many), guest_pause, 0);
+}
 
 static void guest_assert_survives(enum vpmu_disturbance how)
 {
@@ -161,7 +194,7 @@ static void guest_assert_survives(enum vpmu_disturbance how)
 	}
 
 	guest_disturb(how);
-	guest_assert_accumulates(td, 4, false);
+	guest_assert_accumulates(td, 4, NULL);
 }
 
 static void guest_across_scheduling(void)
@@ -188,7 +221,7 @@ VPMU_GUEST_TEST(across_migration, guest_across_migration);
 
 static void l2_accumulates(void)
 {
-	guest_assert_accumulates(guest_topdown_read(), 4, false);
+	guest_assert_accumulates(guest_topdown_read(), 4, NULL);
 	guest_topdown_start();
 	stall(STALL_ROUNDS);
 	vmcall();
@@ -219,7 +252,7 @@ static void guest_restores(void)
 	wrmsr(MSR_PERF_METRICS, td.metrics);
 	guest_assert_unchanged(td);
 	wrmsr(MSR_GLOBAL_CTRL, GLOBAL_TOPDOWN);
-	guest_assert_accumulates(td, 4, false);
+	guest_assert_accumulates(td, 4, NULL);
 	GUEST_DONE();
 }
 
@@ -241,11 +274,23 @@ static void guest_stops(void)
 
 	wrmsr(MSR_GLOBAL_STATUS_RESET, GLOBAL_STATUS_CTR_FRZ | GLOBAL_PERF_METRICS);
 	guest_assert_msr(MSR_GLOBAL_STATUS, 0);
-	guest_assert_accumulates(td, 4, false);
+	guest_assert_accumulates(td, 4, NULL);
 	GUEST_DONE();
 }
 
 VPMU_GUEST_TEST(stops_with_slots, guest_stops);
+
+static void guest_slots_only(void)
+{
+	wrmsr(MSR_CORE_PERF_FIXED_CTR_CTRL, FIXED_COUNT(SLOTS));
+	wrmsr(MSR_GLOBAL_CTRL, GLOBAL_FIXED(SLOTS));
+	stall(STALL_ROUNDS);
+	GUEST_ASSERT_NE(guest_topdown_stop().slots, 0);
+	guest_assert_msr(MSR_PERF_METRICS, 0);
+	GUEST_DONE();
+}
+
+VPMU_GUEST_TEST(needs_own_enable, guest_slots_only);
 
 static void guest_filtered(void)
 {

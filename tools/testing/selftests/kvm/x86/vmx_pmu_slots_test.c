@@ -35,9 +35,15 @@ static void guest_counts(void)
 
 VPMU_GUEST_TEST(counting, guest_counts);
 
-static u64 guest_slots_mask(void)
+/* Set by the VMM, as CPUID in L2 would exit to L1. */
+static u64 slots_mask;
+
+static struct kvm_vcpu *with_slots_mask(struct kvm_vcpu *vcpu)
 {
-	return BIT_ULL(this_cpu_property(X86_PROPERTY_PMU_FIXED_COUNTERS_BIT_WIDTH)) - 1;
+	u32 width = kvm_cpu_property(X86_PROPERTY_PMU_FIXED_COUNTERS_BIT_WIDTH);
+
+	write_guest_global(vcpu->vm, slots_mask, BIT_ULL(width) - 1);
+	return vcpu;
 }
 
 static void guest_stop_counting(struct ex_regs *regs)
@@ -51,7 +57,7 @@ static void guest_sample(u64 global_ctrl, bool migrate)
 
 	guest_pmi.hook = guest_stop_counting;
 	guest_pmi_init();
-	guest_assert_wrmsr(MSR_SLOTS, -PERIOD & guest_slots_mask());
+	guest_assert_wrmsr(MSR_SLOTS, -PERIOD & slots_mask);
 	wrmsr(MSR_CORE_PERF_FIXED_CTR_CTRL,
 	      FIXED_COUNT(SLOTS) | FIXED_PMC_CTRL(SLOTS, FIXED_PMC_ENABLE_PMI));
 	if (migrate)
@@ -83,7 +89,10 @@ static void guest_samples(void)
 	GUEST_DONE();
 }
 
-VPMU_GUEST_TEST(sampling, guest_samples);
+TEST_F(vpmu, sampling)
+{
+	vpmu_finish(with_slots_mask(vpmu_fixture_vcpu(guest_samples)));
+}
 
 static void guest_lacks_metrics(void)
 {
@@ -117,7 +126,7 @@ static void l1_lacks_metrics(void)
 
 TEST_F(vpmu, without_metrics)
 {
-	struct kvm_vcpu *vcpu = vpmu_fixture_vcpu(l1_lacks_metrics);
+	struct kvm_vcpu *vcpu = with_slots_mask(vpmu_fixture_vcpu(l1_lacks_metrics));
 
 	vcpu_set_msr(vcpu, MSR_IA32_PERF_CAPABILITIES, kvm_perf_caps() & ~PERF_CAP_METRICS);
 	vcpu_assert_msr_refused(vcpu, MSR_GLOBAL_CTRL, GLOBAL_PERF_METRICS);
