@@ -50,5 +50,6 @@ def check_patches(tree: Path, tmp: Path) -> Results:
 def check_tools(tree: Path, tmp: Path) -> Results:
     patches = {str(path): as_patch(path, path.read_bytes(), tmp / f"{number}.patch")
                for number, path in enumerate(files(Path(), "c")) if not (tree / path).exists()}
-    return checkpatch("tools", patches, tmp / "fault.patch", tmp,
-                      tree / "scripts/checkpatch.pl", "--no-tree")
+    # These are no commits, and have none of Linux's macros.
+    return checkpatch("tools", patches, tmp / "fault.patch", tmp, tree / "scripts/checkpatch.pl",
+                      "--no-tree", "--ignore=COMMIT_MESSAGE,PREFER_DEFINED_ATTRIBUTE_MACRO")
