@@ -38,7 +38,7 @@ void perf_guest_lbr_borrow(struct x86_guest_lbr *lbr)
 	if (stop)
 		set_guest_only_counters(cpuc, cpuc->intel_ctrl_guest_mask | stop);
 
-	cpuc->lbr_borrowed = true;
+	WRITE_ONCE(cpuc->lbr_borrowed, true);
 	__intel_pmu_arch_lbr_disable();
 	intel_guest_lbr_install(cpuc, lbr);
 }

@@ -170,6 +170,13 @@ int perf_guest_lbr_write(struct x86_guest_lbr *lbr, u32 msr, u64 val)
 }
 EXPORT_SYMBOL_FOR_KVM(perf_guest_lbr_write);
 
+/* Where the two exclude each other, keep PT away while the registers are loaded. */
+static void account_for_pt(int users)
+{
+	if (!x86_pmu.lbr_pt_coexist)
+		atomic_add(users, &x86_pmu.lbr_exclusive[x86_lbr_exclusive_lbr]);
+}
+
 /* The LBRs must be off.  Writing every register also wipes what was there. */
 void intel_guest_lbr_install(struct cpu_hw_events *cpuc, struct x86_guest_lbr *lbr)
 {
@@ -177,6 +184,8 @@ void intel_guest_lbr_install(struct cpu_hw_events *cpuc, struct x86_guest_lbr *l
 
 	lockdep_assert_irqs_disabled();
 	WARN_ON_ONCE(cpuc->guest_lbr);
+
+	account_for_pt(1);
 
 	/* Keep an NMI from reading the registers, and a task from reusing them. */
 	WRITE_ONCE(cpuc->guest_lbr, lbr);
@@ -199,6 +208,7 @@ void intel_guest_lbr_evict(struct cpu_hw_events *cpuc)
 	}
 
 	WRITE_ONCE(cpuc->guest_lbr, NULL);
+	account_for_pt(-1);
 }
 
 /* Put a guest's registers into hardware, unless a host event is using it. */
@@ -206,7 +216,7 @@ bool perf_guest_lbr_load(struct x86_guest_lbr *lbr)
 {
 	struct cpu_hw_events *cpuc = this_cpu_ptr(&cpu_hw_events);
 
-	if (cpuc->lbr_users)
+	if (cpuc->lbr_users || atomic_read(&x86_pmu.lbr_exclusive[x86_lbr_exclusive_pt]))
 		return false;
 
 	intel_guest_lbr_install(cpuc, lbr);

@@ -70,7 +70,6 @@ static void lbr_release_event(struct kvm_vcpu *vcpu)
 	if (!lbr->event)
 		return;
 
-	/* Without the event, Intel PT may make the registers inaccessible. */
 	perf_guest_lbr_save(&lbr->stack);
 
 	perf_event_release_kernel(lbr->event);
@@ -172,7 +171,7 @@ void intel_pmu_lbr_cleanup(struct kvm_vcpu *vcpu)
 	to_vmx(vcpu)->lbr_desc.in_use = false;
 }
 
-void intel_pmu_lbr_reset(struct kvm_vcpu *vcpu)
+void intel_pmu_lbr_discard(struct kvm_vcpu *vcpu)
 {
 	struct lbr_desc *lbr = &to_vmx(vcpu)->lbr_desc;
 

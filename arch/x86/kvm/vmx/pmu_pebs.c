@@ -143,19 +143,39 @@ void intel_pmu_pebs_exit(struct kvm_vcpu *vcpu)
 		pebs_stop_counters(vcpu);
 }
 
-/* The debug store is accessed as supervisor, whatever the CPL. */
-static bool pebs_read_buffer(struct kvm_vcpu *vcpu, struct pebs_buffer *buffer)
+/*
+ * Find where hardware would write @gva.  Return -EFAULT if it can't, or -EAGAIN
+ * if it would first exit to L1, who may well fix that.
+ */
+static int pebs_translate(struct kvm_vcpu *vcpu, gva_t gva, gpa_t *gpa)
+{
+	struct x86_exception fault = {};
+
+	/* The debug store is accessed as supervisor, whatever the CPL. */
+	*gpa = kvm_mmu_gva_to_gpa_system(vcpu, gva, &fault);
+	if (*gpa == INVALID_GPA) {
+		/* The fault isn't injected, so it must not linger. */
+		to_vmx(vcpu)->nested.pml_full = false;
+		return fault.nested_page_fault ? -EAGAIN : -EFAULT;
+	}
+
+	return kvm_is_error_hva(kvm_vcpu_gfn_to_hva(vcpu, gpa_to_gfn(*gpa))) ? -EFAULT : 0;
+}
+
+static int pebs_read_buffer(struct kvm_vcpu *vcpu, struct pebs_buffer *buffer)
 {
 	gva_t gva = vcpu_to_pmu(vcpu)->ds_area + offsetof(struct debug_store, pebs_buffer_base);
 	u64 *field = (u64 *)buffer;
 	gpa_t gpa;
+	int r;
 
 	for (; field < (u64 *)(buffer + 1); field++, gva += sizeof(*field)) {
-		gpa = kvm_mmu_gva_to_gpa_system(vcpu, gva, NULL);
-		if (gpa == INVALID_GPA || kvm_vcpu_read_guest(vcpu, gpa, field, sizeof(*field)))
-			return false;
+		r = pebs_translate(vcpu, gva, &gpa) ?:
+		    kvm_vcpu_read_guest(vcpu, gpa, field, sizeof(*field));
+		if (r)
+			return r;
 	}
-	return true;
+	return 0;
 }
 
 void intel_pmu_pebs_handle_event(struct kvm_vcpu *vcpu)
@@ -165,7 +185,7 @@ void intel_pmu_pebs_handle_event(struct kvm_vcpu *vcpu)
 
 	if (pmu->pebs_check_threshold) {
 		pmu->pebs_check_threshold = false;
-		if (pebs_read_buffer(vcpu, &buffer) && buffer.index >= buffer.threshold)
+		if (!pebs_read_buffer(vcpu, &buffer) && buffer.index >= buffer.threshold)
 			pebs_raise_interrupt(vcpu);
 	}
 
@@ -176,27 +196,29 @@ void intel_pmu_pebs_handle_event(struct kvm_vcpu *vcpu)
 			0 : PEBS_DATACFG_MEMINFO;
 }
 
-static bool is_writable_memory(struct kvm_vcpu *vcpu, gva_t gva)
+/* Try the accesses for the record of the armed counters. */
+static int pebs_probe_record(struct kvm_vcpu *vcpu)
 {
-	gpa_t gpa = kvm_mmu_gva_to_gpa_system(vcpu, gva, NULL);
-
-	return gpa != INVALID_GPA &&
-	       !kvm_is_error_hva(kvm_vcpu_gfn_to_hva(vcpu, gpa_to_gfn(gpa)));
-}
-
-static bool pebs_can_write_record(struct kvm_vcpu *vcpu)
-{
-	gva_t ds = vcpu_to_pmu(vcpu)->ds_area;
+	struct kvm_pmu *pmu = vcpu_to_pmu(vcpu);
+	u32 fixed = pebs_armed(pmu) >> KVM_FIXED_PMC_BASE_IDX;
+	unsigned int slot = __fls(fixed ?: (u32)pebs_armed(pmu));
 	struct pebs_buffer buffer;
+	gpa_t gpa;
+	int r;
 
-	if (!is_writable_memory(vcpu, ds) ||
-	    !is_writable_memory(vcpu, ds + sizeof(struct debug_store) - 1) ||
-	    !pebs_read_buffer(vcpu, &buffer))
-		return false;
+	/* The reload values of the fixed counters come after the others. */
+	if (fixed)
+		slot += FIELD_GET(PERF_CAP_PEBS_FORMAT, vcpu_get_perf_capabilities(vcpu)) < 5 ?
+			MAX_PEBS_EVENTS_FMT4 : MAX_PEBS_EVENTS;
 
-	return buffer.index >= buffer.end ||
-	       (is_writable_memory(vcpu, buffer.index) &&
-		is_writable_memory(vcpu, min(buffer.index + PEBS_MAX_RECORD_SIZE, buffer.end) - 1));
+	r = pebs_read_buffer(vcpu, &buffer) ?:
+	    pebs_translate(vcpu, pmu->ds_area + offsetof(struct debug_store, pebs_event_reset) +
+				 (slot + 1) * sizeof(u64) - 1, &gpa);
+	if (r || buffer.index >= buffer.end)
+		return r;
+
+	return pebs_translate(vcpu, buffer.index, &gpa) ?:
+	       pebs_translate(vcpu, min(buffer.index + PEBS_MAX_RECORD_SIZE, buffer.end) - 1, &gpa);
 }
 
 /* Did a PEBS record, and not the instruction at RIP, cause the VM-Exit? */
@@ -214,7 +236,7 @@ bool intel_pmu_pebs_is_fault(struct kvm_vcpu *vcpu)
 		 * This exit doesn't say.  If it was the instruction after all,
 		 * it will exit again, and the record was doomed anyway.
 		 */
-		return !pebs_can_write_record(vcpu);
+		return pebs_probe_record(vcpu) == -EFAULT;
 	default:
 		return false;
 	}
