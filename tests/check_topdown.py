@@ -1,13 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Checks of topdown metrics, and of the cost model behind them."""
 from common import Broken, Failed, expect
-from perf_check import check, counts
+from perf_check import check, counts, perf_script
 
 WORKLOADS = ("loop", "chase", "coinflip")
 LEVEL_1 = ("retiring", "bad-spec", "fe-bound", "be-bound")
 # Each is a part of the metric in the same place of LEVEL_1.
 LEVEL_2 = ("heavy-ops", "br-mispredict", "fetch-lat", "mem-bound")
 MAX_POINTS_APART = 2
+SLOTS_PERIOD = 100003
 
 
 def metrics(cpu):
@@ -68,3 +69,13 @@ def topdown(result, host):
             expect(worst <= MAX_POINTS_APART,
                    f"{workload}: {metric} is {share:.1f}%, and {wanted[metric]:.1f}% on the host")
     return f"at most {worst:.1f} points from the host"
+
+
+@check("perf stat -x, -o stat -e slots:u loop 200000\n"
+       f"perf record -e slots:u -c {SLOTS_PERIOD} loop 200000")
+def slots_record(result):
+    """There is a sample for each period of the slots that perf stat counts."""
+    wanted = counts(result, "stat")["slots:u"] / SLOTS_PERIOD
+    found = len(perf_script(result, "ip").split())
+    expect(wanted > 20 and abs(found - wanted) <= 2, f"{found} samples, not {wanted:.0f}")
+    return f"{found} samples"

@@ -41,15 +41,19 @@ do {										\
 	GUEST_ASSERT_EQ(guest_is_recording(), (__debugctl & DEBUGCTLMSR_LBR) && !__frozen); \
 } while (0)
 
-static void guest_start(void)
+static void guest_find_records(void)
 {
 	u64 val;
 
-	guest_pmi_init();
 	from_msr = rdmsr_safe(MSR_LBR_NHM_FROM, &val) ? MSR_LBR_CORE_FROM : MSR_LBR_NHM_FROM;
 	while (nr_lbrs < MAX_LBRS && !rdmsr_safe(from_msr + nr_lbrs, &val))
 		nr_lbrs++;
+}
 
+static void guest_start(void)
+{
+	guest_pmi_init();
+	guest_find_records();
 	wrmsr(MSR_DEBUGCTL, LBR_ON);
 	wrmsr(MSR_LBR_SELECT, SELECT_NOT_USER);
 	guest_loop(2 * MAX_LBRS);
@@ -239,6 +243,45 @@ TEST_F(vpmu, vmm_writes)
 			vcpu_set_msr(vcpu, MSR_GLOBAL_STATUS, walk[i].frozen ? LBR_FRZ : 0);
 		TEST_ASSERT_EQ(_vcpu_set_msr(vcpu, ignored, LBR_FRZ), 1);
 	}
+	vpmu_finish(vcpu);
+}
+
+static void guest_walk_without_lbrs(void)
+{
+	int i;
+
+	for (i = 0; i < ARRAY_SIZE(walk); i++) {
+		wrmsr(MSR_DEBUGCTL, walk[i].debugctl);
+		wrmsr(walk[i].frozen ? MSR_GLOBAL_STATUS_SET : MSR_GLOBAL_STATUS_RESET, LBR_FRZ);
+		guest_disturb(VPMU_EXIT);
+		guest_assert_msr(MSR_DEBUGCTL, walk[i].debugctl);
+		guest_assert_msr(MSR_GLOBAL_STATUS, walk[i].frozen ? LBR_FRZ : 0);
+	}
+
+	GUEST_SYNC(0);
+	guest_find_records();
+	guest_assert_state(LBR_ON, false);
+	GUEST_DONE();
+}
+
+/* The guest reads back what it wrote, even while the host has the LBRs. */
+TEST_F(vpmu, host_has_lbrs)
+{
+	struct kvm_vcpu *vcpu = vpmu_fixture_vcpu(guest_walk_without_lbrs);
+	struct perf_event_attr attr = {
+		.type = PERF_TYPE_RAW,
+		.config = INTEL_ARCH_BRANCHES_RETIRED,
+		.sample_period = 1000000,
+		.sample_type = PERF_SAMPLE_BRANCH_STACK,
+		.branch_sample_type = PERF_SAMPLE_BRANCH_ANY,
+		.pinned = 1,
+		.exclude_guest = 1,
+	};
+	int fd = host_event_open(&attr, -1, vpmu_pin(), -1);
+
+	vpmu_run_to(&vcpu, 0);
+	close(fd);
+	usleep(RECOVERY_US);
 	vpmu_finish(vcpu);
 }
 

@@ -239,6 +239,15 @@ static void l1_accumulates(void)
 
 VPMU_NESTED_TEST(nested, l1_accumulates);
 
+static void l1_intercepts_metrics(void)
+{
+	guest_assert_msr(MSR_PERF_METRICS, 0);
+	guest_assert_l1_intercepts(MSR_PERF_METRICS);
+	GUEST_DONE();
+}
+
+VPMU_NESTED_TEST(l1_intercepts, l1_intercepts_metrics);
+
 /* What a guest kernel does when it switches tasks. */
 static void guest_restores(void)
 {

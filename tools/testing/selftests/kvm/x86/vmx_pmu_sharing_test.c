@@ -11,9 +11,6 @@
 #define NR_BRANCHES	10000
 #define MAX_COUNTERS	32
 
-/* How long KVM may take to notice that a counter is free again. */
-#define RECOVERY_US	50000
-
 static u64 counters_lost(struct kvm_vcpu *vcpu)
 {
 	return vcpu_get_stat(vcpu, pmu_counter_lost);

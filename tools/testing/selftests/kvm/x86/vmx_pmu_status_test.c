@@ -103,6 +103,15 @@ TEST_F(vpmu, reserved_bits)
 	vpmu_finish(vcpu);
 }
 
+static void l1_intercepts_status_set(void)
+{
+	guest_assert_msr(MSR_GLOBAL_STATUS_SET, 0);
+	guest_assert_l1_intercepts(MSR_GLOBAL_STATUS_SET);
+	GUEST_DONE();
+}
+
+VPMU_NESTED_TEST(l1_intercepts, l1_intercepts_status_set);
+
 static void guest_sees_status(u64 status)
 {
 	guest_assert_msr(MSR_GLOBAL_STATUS, status);

@@ -178,6 +178,9 @@ void guest_l2_init(void *l2_code);
 void guest_l2_run(void);
 void guest_vmcs_change(u64 field, u64 set, u64 clear);
 
+/* In place of guest_l2_init(): L2's accesses to @msr exit iff L1 asks for it. */
+void guest_assert_l1_intercepts(u32 msr);
+
 /* For the library's own use. */
 void vpmu_install_pmi_handler(struct kvm_vm *vm);
 

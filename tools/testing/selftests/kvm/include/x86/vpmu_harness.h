@@ -11,6 +11,9 @@
 #include "vmx.h"
 #include "vpmu.h"
 
+/* How long KVM may take to notice that the host has let go of something. */
+#define RECOVERY_US	50000
+
 /* True unless the administrator turned it off, so that an older KVM fails. */
 static inline bool kvm_is_extended_pmu_enabled(void)
 {

@@ -36,3 +36,33 @@ void guest_l2_run(void)
 	GUEST_ASSERT_EQ(vmreadz(VM_EXIT_REASON), EXIT_REASON_VMCALL);
 	vmwrite(GUEST_RIP, vmreadz(GUEST_RIP) + vmreadz(VM_EXIT_INSTRUCTION_LEN));
 }
+
+static u32 l2_msr;
+
+static void l2_accesses_msr(void)
+{
+	for (;;) {
+		wrmsr(l2_msr, rdmsr(l2_msr));
+		vmcall();
+	}
+}
+
+static void guest_assert_l2_exits(u8 *bitmap, u32 exit_reason)
+{
+	bitmap[l2_msr / 8] = BIT(l2_msr % 8);
+	GUEST_ASSERT(!vmresume());
+	GUEST_ASSERT_EQ(vmreadz(VM_EXIT_REASON), exit_reason);
+	bitmap[l2_msr / 8] = 0;
+	guest_l2_run();
+}
+
+void guest_assert_l1_intercepts(u32 msr)
+{
+	l2_msr = msr;
+	guest_l2_init(l2_accesses_msr);
+	guest_l2_run();
+
+	/* The bitmap for writes is in the second half of the page. */
+	guest_assert_l2_exits(l1_pages->msr, EXIT_REASON_MSR_READ);
+	guest_assert_l2_exits(l1_pages->msr + PAGE_SIZE / 2, EXIT_REASON_MSR_WRITE);
+}
