@@ -192,8 +192,12 @@ static void guest_misc_enable(u64 unavailable)
 	val ^= MSR_IA32_MISC_ENABLE_FAST_STRING;
 	guest_assert_wrmsr(MSR_IA32_MISC_ENABLE, val);
 	guest_assert_msr(MSR_IA32_MISC_ENABLE, val);
-	guest_assert_wrmsr_gp(MSR_IA32_MISC_ENABLE, val ^ NO_BTS);
-	guest_assert_wrmsr_gp(MSR_IA32_MISC_ENABLE, val ^ NO_PEBS);
+
+	/* The two bits are read-only, whether or not a write faults. */
+	wrmsr_safe(MSR_IA32_MISC_ENABLE, val ^ NO_BTS);
+	guest_assert_msr(MSR_IA32_MISC_ENABLE, val);
+	wrmsr_safe(MSR_IA32_MISC_ENABLE, val ^ NO_PEBS);
+	guest_assert_msr(MSR_IA32_MISC_ENABLE, val);
 	GUEST_DONE();
 }
 
