@@ -62,8 +62,14 @@ def judge_any_branch(result):
     return expect_nearly_all(user_stacks(result, program), is_good, "are full and miss no branch")
 
 
-@check("perf record -b branches 400000")
+@check("perf record -b -c 30011 branches 400000")
 def branches(result):
+    return judge_any_branch(result)
+
+
+@check("perf record -b branches 400000")
+def default_branches(result):
+    """At perf's own frequency, the emulated CPU spends most of its time on PMIs."""
     return judge_any_branch(result)
 
 
