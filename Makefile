@@ -103,7 +103,7 @@ $(B)/bin/sparse: $(B)/src/sparse.id
 # The suites run in turn.  So whatever they need is made in this one, where a
 # download or a job for a single core has others to run beside.
 test-build: programs $(B)/selftests.id $(B)/bin/sparse $(B)/linux/.lint/.config \
-	$(B)/debian/vmlinuz $(B)/pmusim/model-tests
+	$(B)/bin/kvm-dump $(B)/debian/vmlinuz $(B)/pmusim/model-tests
 	echo 'ok build'
 
 test-lint: $(B)/linux/.lint/.config $(B)/bin/sparse
