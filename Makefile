@@ -42,8 +42,9 @@ TEST_PACKAGES := flake8 git-email libmailtools-perl libnuma-dev mypy python3-git
 
 include tools/series/linux.mk
 include tools/pmusim/pmusim.mk
+include tools/bench/bench.mk
 
-.PHONY: all demo test test-full lint selftests tree export patches apply help programs FORCE
+.PHONY: all demo bench test test-full lint selftests tree export patches apply help programs FORCE
 
 # Packages come first, so each of these goes on in a second make.
 all: ## build all that pmusim needs
@@ -52,6 +53,9 @@ all: ## build all that pmusim needs
 
 demo: all ## profile branches in a guest on the emulated machine, from nothing
 	tools/pmusim/demo
+
+bench: all ## count what a guest's sample costs, on the stock and the patched kernel
+	tools/bench/bench
 
 QUICK_SUITES := test-build test-lint test-tools pmusim-unit
 test: SUITES := $(QUICK_SUITES) test-matrix

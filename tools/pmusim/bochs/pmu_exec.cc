@@ -94,9 +94,12 @@ void pmusim_retire(BX_CPU_C *cpu, unsigned int len)
 {
 	struct pmusim_cpu *glue = cpu->pmu.glue;
 
+	if (pmusim_hotspots_on && !glue->skip_retire)
+		pmusim_count_hotspot(cpu);
+
 	if (glue->skip_retire) {
 		cpu->pmu.retired--;
-	} else {
+	} else if (!pmusim_hotspots_on || pmu_busy(&glue->pmu)) {
 		retire(cpu, len);
 		if (pmu_pebs_due(&glue->pmu)) {
 			cpu->pmu.pebs_due = true;
@@ -115,6 +118,8 @@ void pmusim_retire(BX_CPU_C *cpu, unsigned int len)
 void pmusim_retire_early(BX_CPU_C *cpu, unsigned int len)
 {
 	cpu->pmu.retired++;
+	if (pmusim_hotspots_on)
+		pmusim_count_hotspot(cpu);
 	retire(cpu, len);
 	pmu_pebs_postpone(&cpu->pmu.glue->pmu);
 	cpu->pmu.glue->insn = {};

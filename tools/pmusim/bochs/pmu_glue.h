@@ -43,13 +43,17 @@ static inline uint64_t pmusim_rip(const BX_CPU_C *cpu)
 /* Call after anything that may have started or stopped the PMU. */
 static inline void pmusim_update(BX_CPU_C *cpu)
 {
-	cpu->pmu.busy = pmu_busy(&cpu->pmu.glue->pmu) || cpu->pmu.glue->skip_retire;
+	cpu->pmu.busy = pmu_busy(&cpu->pmu.glue->pmu) || cpu->pmu.glue->skip_retire ||
+			pmusim_hotspots_on;
 }
 
 const struct pmu_profile *pmusim_profile(void);
 void pmusim_retire_early(BX_CPU_C *cpu, unsigned int len);
 void pmusim_abandon_insn(BX_CPU_C *cpu);
 void pmusim_count_transition(BX_CPU_C *cpu, bool to_guest);
+void pmusim_count_lbr_msr(BX_CPU_C *cpu, uint32_t msr);
+void pmusim_count_lbr_xstate(BX_CPU_C *cpu);
+void pmusim_count_hotspot(BX_CPU_C *cpu);
 
 void pmusim_get_state(void *cpu, struct pmu_cpu_state *state);
 bool pmusim_probe(void *cpu, uint64_t addr, unsigned int len, bool write);

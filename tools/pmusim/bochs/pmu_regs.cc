@@ -15,6 +15,7 @@ bool pmusim_rdmsr(BX_CPU_C *cpu, uint32_t msr, uint64_t *val, bool *ok)
 {
 	enum pmu_msr_result ret = pmu_rdmsr(&cpu->pmu.glue->pmu, msr, val);
 
+	pmusim_count_lbr_msr(cpu, msr);
 	*ok = ret == PMU_MSR_OK;
 	return ret != PMU_MSR_UNKNOWN;
 }
@@ -23,6 +24,7 @@ bool pmusim_wrmsr(BX_CPU_C *cpu, uint32_t msr, uint64_t val, bool *ok)
 {
 	enum pmu_msr_result ret = pmu_wrmsr(&cpu->pmu.glue->pmu, msr, val);
 
+	pmusim_count_lbr_msr(cpu, msr);
 	pmusim_update(cpu);
 	*ok = ret == PMU_MSR_OK;
 	return ret != PMU_MSR_UNKNOWN;
@@ -47,6 +49,7 @@ void BX_CPU_C::xsave_lbr_state(bxInstruction_c *i, bx_address offset)
 
 	for (unsigned int n = 0; n < nr; n++)
 		write_virtual_qword(i->seg(), (offset + 8 * n) & i->asize_mask(), area[n]);
+	pmusim_count_lbr_xstate(this);
 }
 
 void BX_CPU_C::xrstor_lbr_state(bxInstruction_c *i, bx_address offset)
@@ -57,6 +60,7 @@ void BX_CPU_C::xrstor_lbr_state(bxInstruction_c *i, bx_address offset)
 		area[n] = read_virtual_qword(i->seg(), (offset + 8 * n) & i->asize_mask());
 	if (!pmu_lbr_xrstor(&pmu.glue->pmu, area))
 		exception(BX_GP_EXCEPTION, 0);
+	pmusim_count_lbr_xstate(this);
 	pmusim_update(this);
 }
 

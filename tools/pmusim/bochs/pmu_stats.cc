@@ -10,6 +10,29 @@ void pmusim_count_msr_insn(BX_CPU_C *cpu, bool write)
 		(write ? stats->host_msr_writes : stats->host_msr_reads)++;
 }
 
+void pmusim_count_lbr_msr(BX_CPU_C *cpu, uint32_t msr)
+{
+	static const uint32_t firsts[] = {
+		MSR_LBR_FROM0, MSR_LBR_TO0, MSR_LBR_INFO0,
+		MSR_ARCH_LBR_FROM0, MSR_ARCH_LBR_TO0, MSR_ARCH_LBR_INFO0,
+	};
+	struct pmusim_cpu *glue = cpu->pmu.glue;
+
+	for (uint32_t first : firsts) {
+		if (!glue->in_guest && msr - first < glue->pmu.lbr.depth)
+			glue->stats.host_lbr_accesses++;
+	}
+}
+
+/* XSAVES and XRSTORS move the three registers of every record. */
+void pmusim_count_lbr_xstate(BX_CPU_C *cpu)
+{
+	struct pmusim_cpu *glue = cpu->pmu.glue;
+
+	if (!glue->in_guest)
+		glue->stats.host_lbr_accesses += 3 * glue->pmu.lbr.depth;
+}
+
 /* Charge what has happened since the last call to the side it happened on. */
 void pmusim_count_transition(BX_CPU_C *cpu, bool to_guest)
 {
@@ -38,5 +61,6 @@ void pmusim_get_stats(struct pmusim_stats *total)
 		total->host_msr_reads += glue->stats.host_msr_reads;
 		total->host_msr_writes += glue->stats.host_msr_writes;
 		total->host_rdpmcs += glue->stats.host_rdpmcs;
+		total->host_lbr_accesses += glue->stats.host_lbr_accesses;
 	}
 }

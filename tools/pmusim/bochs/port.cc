@@ -22,6 +22,17 @@ static void send_frame(Bit32u channel, void *data, Bit32u len)
 		_exit(1);
 }
 
+static void send_reading(void)
+{
+	std::vector<pmusim_hotspot> hotspots = pmusim_take_hotspots();
+	struct pmusim_stats stats;
+
+	pmusim_get_stats(&stats);
+	send_frame(PORT_HOTSPOTS, hotspots.data(), hotspots.size() * sizeof(hotspots[0]));
+	send_frame(PORT_STATS, &stats, sizeof(stats));
+	pmusim_enable_hotspots(getenv("PMUSIM_PROFILE"));
+}
+
 static Bit64s receive_stdin(BX_CPU_C *cpu, bx_address addr, Bit32u len)
 {
 	static const int fd = atoi(getenv("PMUSIM_STDIN_FD"));
@@ -50,7 +61,6 @@ bool pmusim_port_call(BX_CPU_C *cpu)
 	bx_address addr = cpu->get_reg64(BX_64BIT_REG_RSI);
 	Bit64u len = cpu->get_reg64(BX_64BIT_REG_RCX);
 	Bit8u data[PORT_MAX_LEN];
-	struct pmusim_stats stats;
 
 	if (cpu->get_reg16(BX_16BIT_REG_DX) != PORT_NUMBER ||
 	    cpu->get_reg64(BX_64BIT_REG_RBX) != PORT_KEY || len > PORT_MAX_LEN)
@@ -61,13 +71,16 @@ bool pmusim_port_call(BX_CPU_C *cpu)
 		cpu->set_reg64(BX_64BIT_REG_RAX, receive_stdin(cpu, addr, len));
 		break;
 	case PORT_STATS:
-		pmusim_get_stats(&stats);
-		send_frame(channel, &stats, sizeof(stats));
+		send_reading();
 		break;
 	default:
 		if (len && cpu->access_read_linear(addr, len, 3, BX_READ, 0, data) < 0)
 			return false;
 		send_frame(channel, data, len);
+		if (channel == PORT_MARK)
+			send_reading();
+		else if (channel == PORT_SYMBOLS)
+			pmusim_enable_hotspots(false);
 	}
 	return true;
 }

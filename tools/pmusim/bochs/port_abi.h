@@ -29,6 +29,9 @@ enum port_channel {
 	PORT_STATS,	/* no buffer: Bochs sends a struct pmusim_stats */
 	PORT_STDIN,	/* fills the buffer: RAX is the length, or -1 at the end */
 	PORT_VMM,	/* QEMU's messages, and the guest's console */
+	PORT_MARK,	/* a label: Bochs sends it, and then does as for PORT_STATS */
+	PORT_HOTSPOTS,	/* from Bochs, ahead of PORT_STATS: an array of struct pmusim_hotspot */
+	PORT_SYMBOLS,	/* the host's /proc/kallsyms */
 };
 
 #endif

@@ -11,6 +11,7 @@
  *   stdin     COMMAND reads the runner's standard input
  *   terminal  the same through a terminal; holds its struct winsize
  *   out       send $OUT back
+ *   symbols   send the kernel's symbols back
  */
 #include <errno.h>
 #include <fcntl.h>
@@ -183,6 +184,17 @@ static void send_out(void)
 		fail("$OUT", "tar could not read it");
 }
 
+static void send_symbols(void)
+{
+	/* COMMAND may have hidden them. */
+	static char *const dump[] = {
+		"/bin/sh", "-c", "echo 0 >/proc/sys/kernel/kptr_restrict && cat /proc/kallsyms", NULL
+	};
+
+	if (relay_until_exit(spawn(dump, -1, relay_pipe(PORT_SYMBOLS), -1)))
+		fail("--profile", "the host's kernel has no /proc/kallsyms");
+}
+
 static void run_command(void)
 {
 	char **argv = job_argv("/job/command");
@@ -247,6 +259,8 @@ int main(void)
 		run_vmm();
 	else
 		run_command();
+	if (job_has("/job/symbols"))
+		send_symbols();
 
 	relay_flush();
 	if (!guest)

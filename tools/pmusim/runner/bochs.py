@@ -54,7 +54,7 @@ class Bochs:
         self.port, port = os.pipe()
         stdin = os.open(os.devnull, os.O_RDONLY) if options.command else os.dup(0)
         settings = {"CPU": options.cpu, "SKID": options.skid, "SEED": options.seed,
-                    "PORT_FD": port, "STDIN_FD": stdin,
+                    "PORT_FD": port, "STDIN_FD": stdin, "PROFILE": options.profile and 1,
                     "FIXED_COUNTERS": options.fixed_counters}
         with open(self.messages_path, "wb") as messages:
             self.process = subprocess.Popen(

@@ -68,6 +68,8 @@ def add_guest(host: rootfs.RootFS, options: Namespace) -> None:
     for address, data in images.items():
         host.add(f"/guest/{address:x}", data)
         qemu += ["-device", f"loader,file=/guest/{address:x},addr={address},force-raw=on"]
+    if options.guests:
+        qemu = ["/bin/sh", "-c", '"$@" & ' * options.guests + "wait", "sh", *qemu]
     host.add("/job/vmm", argv(qemu))
 
 
@@ -79,6 +81,8 @@ def host_images(options: Namespace) -> boot.Images:
     else:
         add_command(root, options)
     rootfs.add_qemu(root)
+    if options.profile:
+        root.add("/job/symbols")
     if options.beside is not None:
         root.add("/job/beside", argv(["/bin/sh", "-c", options.beside]))
 

@@ -8,7 +8,7 @@ import tty
 from argparse import Namespace
 from typing import Iterator, Optional
 
-from . import UsageError, job, options, outdir, port
+from . import UsageError, job, meter, options, outdir, port
 from .bochs import Bochs
 from .klog import KernelLog
 from .port import Channel
@@ -45,7 +45,8 @@ class Run:
         self.host = KernelLog("host")
         self.guest = KernelLog("guest")
         self.kept = {channel: bytearray() for channel in (Channel.ARCHIVE, Channel.VMM)}
-        self.stats: list[bytes] = []
+        self.meter = meter.Meter()
+        self.statuses: list[int] = []
         self.status: Optional[int] = None
         self.failure: Optional[str] = "the host stopped before the command ended"
         self.timed_out = False
@@ -60,10 +61,12 @@ class Run:
             text = log.add_record(data)
             if self.opts.verbose:
                 show(log, text.splitlines())
-        elif channel == Channel.STATS:
-            self.stats.append(data)
+        elif channel in meter.CHANNELS:
+            self.meter.receive(channel, data)
         elif channel == Channel.STATUS:
-            self.status = data[0]
+            self.statuses.append(data[0])
+            if len(self.statuses) == (self.opts.guests or 1):
+                self.status = max(self.statuses)
         else:
             self.kept[Channel(channel)] += data
 
@@ -88,9 +91,20 @@ class Run:
             if self.opts.verbose:
                 show(log, console)
 
+    def report_cost(self) -> None:
+        if self.opts.stats:
+            say(self.meter.stats_line())
+        for path, text in ((self.opts.profile, self.meter.profile),
+                           (self.opts.marks, self.meter.marks)):
+            try:
+                if path and not self.failure:
+                    path.write_text(text())
+            except OSError as error:
+                self.failure = f"{path}: {error.strerror}"
+
     def conclude(self) -> int:
-        if self.opts.stats and len(self.stats) == 2:
-            say(port.stats_line(*self.stats))
+        if self.status is not None:
+            self.report_cost()
         if self.opts.out and self.status is not None:
             if not outdir.unpack(bytes(self.kept[Channel.ARCHIVE]), self.opts.out):
                 self.failure = f"--out: could not write everything to {self.opts.out}"
@@ -103,7 +117,7 @@ class Run:
             return MACHINE_FAILED
         if self.timed_out:
             say(f"timed out after {self.opts.timeout:g} seconds"
-                + ("" if self.stats else ", before the command started"))
+                + ("" if self.meter.readings else ", before the command started"))
             return TIMED_OUT
         if self.failure or self.status is None:
             log = self.guest if self.failure == GUEST_STOPPED else self.host
@@ -124,6 +138,8 @@ def main() -> int:
         images = job.host_images(opts)
         if opts.out:
             outdir.prepare(opts.out)
+        for path in filter(None, (opts.profile, opts.marks)):
+            path.open("a").close()
         machine = Bochs(opts, images)
     except UsageError as error:
         say(str(error))

@@ -10,6 +10,7 @@ from typing import Callable
 from .bochs import CPU_MODELS
 
 MAX_CPUS = 8  # CONFIG_NR_CPUS in kernel.config
+MAX_GUESTS = 4  # more would not fit the host's RAM
 DEFAULT_TIMEOUT = 600
 
 
@@ -46,6 +47,8 @@ def make_parser() -> argparse.ArgumentParser:
     add("--smp", metavar="N", type=integer(1, MAX_CPUS), default=1, help="host CPUs (default: 1)")
     add("--append", metavar="ARGS", action="append", default=[], help="host kernel arguments")
     add("--guest", action="store_true", help="run COMMAND in a guest, under QEMU and KVM")
+    add("--guests", metavar="N", type=integer(2, MAX_GUESTS),
+        help="the same in each of N guests at once")
     add("--guest-kernel", metavar="stock|patched|FILE", help="the guest's kernel (default: stock)")
     add("--guest-append", metavar="ARGS", action="append", default=[],
         help="guest kernel arguments")
@@ -55,6 +58,10 @@ def make_parser() -> argparse.ArgumentParser:
         help="put FILE, with its shared libraries, into the working directory")
     add("--out", metavar="DIR", type=Path, help="bring back what COMMAND writes under $OUT")
     add("--stats", action="store_true", help="print what COMMAND cost, as counts, to stderr")
+    add("--profile", metavar="FILE", type=Path,
+        help="write the host's instructions during COMMAND into FILE, by kernel function")
+    add("--marks", metavar="FILE", type=Path,
+        help="write the counts at each mark that COMMAND sets into FILE, as JSON")
     add("--timeout", metavar="SECONDS", type=seconds,
         help=f"give up after this much real time (default: {DEFAULT_TIMEOUT}; none for a shell)")
     add("--skid", metavar="N", type=integer(0, 100000),
@@ -75,6 +82,10 @@ def parse() -> argparse.Namespace:
         parser.error(f"unknown option {unknown[0]}")
     if unknown:
         parser.error(f"put -- before the command {unknown[0]!r}")
+    if options.guests:
+        options.guest = True
+        if options.out or options.beside is not None or not words[split + 1:]:
+            parser.error("--guests needs a command, and goes with neither --out nor --beside")
     for name in "kernel", "append", "cpu":
         if getattr(options, f"guest_{name}") not in (None, []) and not options.guest:
             parser.error(f"--guest-{name} needs --guest")

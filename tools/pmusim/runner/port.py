@@ -9,10 +9,6 @@ from typing import Iterator, Optional
 
 HEADER = struct.Struct("<II")
 
-# struct pmusim_stats
-STATS = ("vm_exits", "guest_pmis", "host_instructions", "host_msr_reads", "host_msr_writes",
-         "host_rdpmcs")
-
 
 class Channel(enum.IntEnum):
     STDOUT = 0
@@ -26,6 +22,9 @@ class Channel(enum.IntEnum):
     STATS = 8
     STDIN = 9
     VMM = 10
+    MARK = 11
+    HOTSPOTS = 12
+    SYMBOLS = 13
 
 
 def frames(fd: int, timeout: Optional[float]) -> Iterator[tuple[int, bytes]]:
@@ -48,9 +47,3 @@ def frames(fd: int, timeout: Optional[float]) -> Iterator[tuple[int, bytes]]:
                 break
             yield channel, pending[HEADER.size:end]
             pending = pending[end:]
-
-
-def stats_line(before: bytes, after: bytes) -> str:
-    counts = struct.Struct(f"<{len(STATS)}Q")
-    return " ".join(f"{name}={end - start}" for name, start, end
-                    in zip(STATS, counts.unpack(before), counts.unpack(after)))

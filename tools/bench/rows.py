@@ -1,0 +1,73 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""What the benchmark measures.  A row is two runs that differ in one number."""
+from dataclasses import dataclass, replace
+
+# A multiple of both kernels' tick, 4 ms.
+SPAN_MS = 40
+
+# Several guests start a span together at a multiple of this.  It exceeds their boot.
+RENDEZVOUS_MS = 10_000
+
+EXTRA_EVENTS = ("cycles", "ref-cycles", "branches", "branch-misses", "cache-references",
+                "cache-misses")
+
+
+@dataclass(frozen=True)
+class Machine:
+    mode: str
+    pmu: bool = True
+    guests: int = 1
+
+    def options(self) -> list[str]:
+        return [f"--mode={self.mode}", f"--guests={self.guests}" if self.guests > 1 else "--guest",
+                *([] if self.pmu else ["--guest-cpu=host,pmu=off"])]
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    machine: Machine
+    # perf record's options.  With none there is no perf, and the unit is a VM exit.
+    record: str = ""
+    # The two runs' sample periods, or their rounds between exits.
+    periods: tuple[int, int] = (20_000, 400_000)
+    milliseconds: int = SPAN_MS
+    # A PMI brings many samples, so only perf.data can tell their number.
+    large_pebs: bool = False
+
+    @property
+    def unit(self) -> str:
+        return "sample" if self.record else "exit"
+
+    def label(self, period: int) -> str:
+        return f"{self.name}.{period}"
+
+    def command(self, period: int) -> str:
+        grid = RENDEZVOUS_MS if self.machine.guests > 1 else SPAN_MS
+        span = f"span {self.label(period)} {self.milliseconds} {grid}"
+        if not self.record:
+            return f"{span} {period}"
+        return (f"perf record --no-buildid --synth=no -o $OUT/{self.label(period)} -c {period} "
+                f"{self.record} {span} 0")
+
+
+def rows_of(mode: str) -> list[Row]:
+    record = Row(f"{mode}-record", Machine(mode), "-e instructions:u")
+    counters = "".join(f" -e {event}/period={2**31 - 1}/u" for event in EXTRA_EVENTS)
+    exits = (10, 200)
+    # The rows of a machine share a boot, in this order: "idle" has to precede any perf.
+    return [
+        Row(f"{mode}-idle", Machine(mode), periods=exits),
+        record,
+        replace(record, name=f"{mode}-branches", record=f"{record.record} -b"),
+        replace(record, name=f"{mode}-7-counters", record=record.record + counters),
+        Row(f"{mode}-pebs", Machine(mode), "-e mem_inst_retired.all_loads:upp", (400, 8000),
+            large_pebs=True),
+        replace(record, name=f"{mode}-10x", milliseconds=10 * SPAN_MS),
+        replace(record, name=f"{mode}-4-guests", machine=Machine(mode, guests=4),
+                milliseconds=4 * SPAN_MS),
+        Row(f"{mode}-no-pmu", Machine(mode, pmu=False), periods=exits),
+    ]
+
+
+ROWS = rows_of("mediated") + rows_of("perf")

@@ -1,0 +1,72 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * The benchmark's workload: spin between two of pmusim's marks.
+ *
+ * A span has a fixed duration, and not a fixed amount of work.  So two spans
+ * hold the same number of timer ticks, whatever their samples cost.
+ */
+#include <cpuid.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "../pmusim/init/init.h"
+
+#define NS_PER_MS	1000000ULL
+#define NS_PER_SECOND	1000000000ULL
+#define LOADS_PER_ROUND	250
+
+/* Long enough for every other guest to get the CPU and to set its last mark. */
+#define SETTLE_NS	(100 * NS_PER_MS)
+
+/* Guests share the wall clock, so they can agree on a start without talking. */
+static uint64_t now(void)
+{
+	struct timespec time;
+
+	clock_gettime(CLOCK_REALTIME, &time);
+	return time.tv_sec * NS_PER_SECOND + time.tv_nsec;
+}
+
+static void sleep_until(uint64_t ns)
+{
+	struct timespec time = { ns / NS_PER_SECOND, ns % NS_PER_SECOND };
+
+	clock_nanosleep(CLOCK_REALTIME, TIMER_ABSTIME, &time, NULL);
+}
+
+static void spin_until(uint64_t end, unsigned long rounds_per_exit)
+{
+	unsigned int eax, ebx, ecx, edx;
+
+	for (unsigned long round = 1; now() < end; round++) {
+		for (int i = 0; i < LOADS_PER_ROUND; i++)
+			asm volatile("mov (%%rsp), %0" : "=r"(eax));
+
+		/* CPUID always exits, and KVM has no fast path for it. */
+		if (rounds_per_exit && !(round % rounds_per_exit))
+			__cpuid(0, eax, ebx, ecx, edx);
+	}
+}
+
+int main(int argc, char **argv)
+{
+	uint64_t length, grid, start;
+
+	if (argc != 5 || atol(argv[2]) <= 0 || atol(argv[3]) <= 0) {
+		fputs("usage: span LABEL LENGTH_MS START_AT_MULTIPLE_OF_MS ROUNDS_PER_EXIT\n", stderr);
+		return 2;
+	}
+	length = atol(argv[2]) * NS_PER_MS;
+	grid = atol(argv[3]) * NS_PER_MS;
+	start = (now() / grid + 1) * grid;
+
+	sleep_until(start);
+	port_call(PORT_MARK, argv[1], strlen(argv[1]));
+	spin_until(start + length, atol(argv[4]));
+	port_call(PORT_MARK, argv[1], strlen(argv[1]));
+	sleep_until(start + length + SETTLE_NS);
+	return 0;
+}
