@@ -30,6 +30,7 @@ $(B)/stock/bzImage $(B)/patched/bzImage: $(B)/%/bzImage:
 
 # perf, from the stock source: with symbols and the events of pmusim's CPUs, and
 # little else.  DEBUG=1 only makes way for -O1, which compiles twice as fast.
+# It asks for python3-config even when it links no Python.
 
 PERF_WITHOUT := AIO BABELTRACE2 CAPSTONE DEMANGLE JVMTI LIBBPF LIBDEBUGINFOD LIBDW LIBLLVM \
 	LIBNUMA LIBPFM4 LIBPYTHON LIBTRACEEVENT LIBUNWIND LIBZSTD LZMA PERF_READ_VDSO32 \
@@ -43,7 +44,8 @@ $(B)/bin/perf: $(B)/src/linux.id
 	+$(STEP) -n 1170 perf 'Building perf' $(MAKE) -C $(B)/src/linux/tools/perf -f Makefile.perf \
 		O=$(PERF_OBJ) $(PERF_WITHOUT:%=NO_%=1) BUILD_BPF_SKEL=0 WERROR=0 \
 		DEBUG=1 EXTRA_CFLAGS='-O1 -gtoggle -DNDEBUG' \
-		PYTHON=python3 JEVENTS_MODEL=$(PERF_MODELS) INTELS= ZENS= $(PERF_OBJ)/perf
+		PYTHON=python3 PYTHON_CONFIG=true \
+		JEVENTS_MODEL=$(PERF_MODELS) INTELS= ZENS= $(PERF_OBJ)/perf
 	install -D $(PERF_OBJ)/perf $@
 
 # KVM's selftests: all that the series adds, and those of Linux's that the matrix runs.
