@@ -109,8 +109,9 @@ class Sandbox(unittest.TestCase):
         self.tree = self.top / "build/linux"
         shutil.copytree(PROJECT / "tools/series", self.top / "tools/series")
         shutil.copy(PROJECT / "Makefile", self.top)
-        put(self.top, SERIES | {"tools/pmusim/pmusim.mk": "",
-                                "tools/pmusim/kernel.config": "CONFIG_KVM=y\n"})
+        put(self.top, {path.relative_to(PROJECT): "" for path in PROJECT.glob("tools/*/*.mk")
+                       if path.parent.name != "series"})
+        put(self.top, SERIES | {"tools/pmusim/kernel.config": "CONFIG_KVM=y\n"})
         put(self.linux, KERNEL)
         # Settings that would spoil a patch, and an apt that reaches no archive.
         put(self.tmp, {".gitconfig": "[user]\nname = Sam Sender\nemail = sam@example.org\n"
