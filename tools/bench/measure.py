@@ -1,29 +1,18 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Boot one machine, do its rows' runs, and take the difference of each pair."""
+"""From a boot's marks to a row's cost: the difference between its two runs."""
 import json
 import re
 import subprocess
-import tempfile
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Optional
 
+from boot import BUILD, Failure
 from rows import Row
 
-ROOT = Path(__file__).resolve().parents[2]
-BUILD = ROOT / "build"
-TIMEOUT = 1800
-
-# perf record would spend most of its time on the kernel's symbols.
-PREAMBLE = "echo 2 >/proc/sys/kernel/kptr_restrict\n"
-
 # What perf says of a feature that the guest's CPU lacks.
-REFUSAL = re.compile(r"doesn't support|not supported|No such file or directory|Invalid argument")
-
-
-class Failure(Exception):
-    """There is no figure to give."""
+REFUSAL = re.compile(r"doesn't support|not supported")
 
 
 @dataclass
@@ -70,8 +59,8 @@ def read_run(row: Row, period: int, directory: Path) -> Optional[Run]:
         recorded = samples(row, directory / label)
         if row.large_pebs:
             units = recorded
-        # The workload's start and end, outside the marks, can add a sample each.
-        elif not 0 <= recorded - units <= 2:
+        # A sample can fall outside the marks, and stock KVM loses a branch stack now and then.
+        elif abs(recorded - units) > 2 + units / 20:
             raise Failure(f"{label}: {units} PMIs gave {recorded} good samples")
     return Run(units, counts, profile)
 
@@ -89,25 +78,3 @@ def cost(row: Row, directory: Path) -> Optional[Cost]:
         return {name: (more[name] - fewer[name]) / units for name in more | fewer}
 
     return Cost(units, each(dense.counts, sparse.counts), each(dense.profile, sparse.profile))
-
-
-def script(rows: list[Row]) -> str:
-    """A first run goes unmeasured: it takes the EPT faults of all that the row touches."""
-    return PREAMBLE + "".join(f"{row.command(period)} >$OUT/{row.label(period)}.log 2>&1\n"
-                              for row in rows for period in (row.periods[1] + 1, *row.periods)
-                              ) + "true"
-
-
-def measure(cpu: str, kernel: str, rows: list[Row], profile: bool) -> dict[Row, Optional[Cost]]:
-    """The rows must share their machine."""
-    machine = rows[0].machine
-    with tempfile.TemporaryDirectory(prefix="bench.") as name:
-        options = [f"--cpu={cpu}", f"--kernel={kernel}", *machine.options(),
-                   f"--timeout={TIMEOUT}", f"--add={BUILD}/bin/span", f"--marks={name}/marks",
-                   *[f"--out={name}"] * (machine.guests == 1),
-                   *[f"--profile={name}/profile"] * profile]
-        pmusim = subprocess.run([ROOT / "tools/pmusim/pmusim", *options, "--", "sh", "-c",
-                                 script(rows)], capture_output=True, text=True, errors="replace")
-        if pmusim.returncode:
-            raise Failure(f"pmusim ended with status {pmusim.returncode}\n{pmusim.stderr}")
-        return {row: cost(row, Path(name)) for row in rows}

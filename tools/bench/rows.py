@@ -2,8 +2,9 @@
 """What the benchmark measures.  A row is two runs that differ in one number."""
 from dataclasses import dataclass, replace
 
-# A multiple of both kernels' tick, 4 ms.
-SPAN_MS = 40
+# CONFIG_HZ of both kernels
+TICK_MS = 4
+SPAN_MS = 10 * TICK_MS
 
 # Several guests start a span together at a multiple of this.  It exceeds their boot.
 RENDEZVOUS_MS = 10_000
