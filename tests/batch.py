@@ -9,6 +9,9 @@ REAL_SECONDS_PER_BOOT = 900
 EMULATED_SECONDS_PER_TEST = 100
 FULL_ONLY_PATIENCE = 4
 
+# perf ends with this when it knows no such event.  Nothing in the machine sends SIGHUP.
+PERF_USAGE = 129
+
 # The line in the kernel's log shows which test a WARN came from.
 STEP = """\
 mkdir $OUT/{number}; cd $OUT/{number}
@@ -54,7 +57,7 @@ class Batch:
             raise Broken(f"pmusim ended with status {status}\n{errors}")
 
         result = Result(self.cpu, self.directory / str(self.tests.index(test)))
-        if 126 <= result.status < 128 + 64:
+        if 126 <= result.status < 128 + 64 and result.status != PERF_USAGE:
             raise Broken(f"{test} is missing, crashed or timed out: status {result.status}\n"
                          + result.output)
         return result
