@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The table's runner:CHECK: tests of pmusim's own options, which make their own boots."""
+import json
 import os
 import pty
 import re
@@ -194,6 +195,42 @@ def stats(machine):
 
 
 @check
+def profile(machine):
+    """It has every host instruction, under the right name, even if COMMAND hides the symbols."""
+    process = machine.run("--stats", "--profile", "my profile", "--", "sh", "-c", HIDE_KALLSYMS
+                          + "loop 500000; dd if=/dev/zero of=/dev/null bs=1 count=1000 2>&-")
+    lines = (machine.directory / "my profile").read_text().splitlines()
+    functions = {name: int(count) for count, name in map(str.split, lines)}
+    same(sum(functions.values()), stats_of(process)["instructions"])
+    same(list(functions.values()), sorted(functions.values(), reverse=True))
+    expect("[unknown]" not in functions, lines)
+    if machine.guest:
+        expect("vmx_vcpu_run" in functions and "read_zero" not in functions, lines)
+    else:
+        expect(5e6 < functions["[user]"] < 6e6, lines)
+        # Each call takes the same path.
+        expect(functions["write_null"] % 1000 == 0, lines)
+
+
+@check
+def marks(machine):
+    """Between two marks lie just the accesses that were made there."""
+    machine.run("--marks", "my marks", "--add", BUILD / "bin/span", "--", "sh", "-ec", """
+        read_msr() { dd if=/dev/cpu/0/msr of=/dev/null bs=800 count=1 iflag=skip_bytes skip=$1; }
+        span 'a "b"' 1 1 0; read_msr $((0x680)); read_msr $((0x1c9)); span c 1 1 0""")
+    found = list(map(json.loads, (machine.directory / "my marks").read_text().splitlines()))
+    same([(mark["label"], mark["counts"]["host_lbr_accesses"]) for mark in found],
+         [('a "b"', 0), ('a "b"', 0), ("c", 100), ("c", 100)])
+
+
+@check
+def guests(machine):
+    process = machine.run("--guests=2", "--stats", "--", "sh", "-c", "echo up; exit 7", status=7)
+    same(process.stdout, b"up\nup\n")
+    expect(stats_of(process)["exits"], "no guest ran")
+
+
+@check
 def beside(machine):
     """It runs on the host all the while; its output goes nowhere; it is ended."""
     process = machine.run("--stats", "--beside", """echo out; echo err >&2
@@ -280,6 +317,8 @@ def bad_options(machine):
             (["--frobnicate"], "unknown option --frobnicate"),
             (["uname", "-a"], "put -- before the command 'uname'"),
             (["--guest-kernel", "stock"], "--guest-kernel needs --guest"),
+            (["--guests", "2", "--out", ".", "--", "true"], "goes with neither --out"),
+            (["--profile", "absent/profile"], "absent/profile: No such file"),
             (["--kernel", "absent"], "absent: No such file"),
             (["--kernel", ROOT / "Makefile"], "Makefile is not a bzImage"),
             (["--guest", "--guest-kernel", "short"], "short is cut short"),

@@ -1,12 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Do the runs of some rows in one boot.  The same inputs give the same counts, so keep them."""
 import hashlib
+import shutil
 import subprocess
 import tempfile
-from dataclasses import replace
 from pathlib import Path
 
-from rows import TICK_MS, Row
+from rows import Row
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / "build"
@@ -29,7 +29,7 @@ def script(rows: list[Row]) -> str:
     # One short run goes unmeasured, to take the EPT faults of what sampling touches.
     for place, (row, period) in enumerate(runs):
         if row.record:
-            runs.insert(place, (replace(row, name="warm-up", milliseconds=TICK_MS), period))
+            runs.insert(place, (row.warm_up(), period))
             break
     return "\n".join([PREAMBLE, *(f"{row.command(period)} >$OUT/{row.label(period)}.log 2>&1"
                                   for row, period in runs), "true"])
@@ -37,8 +37,9 @@ def script(rows: list[Row]) -> str:
 
 def digest(words: list[str], kernel: Path) -> str:
     runner = sorted(ROOT.glob("tools/pmusim/runner/*.py"))
+    programs = [Path(shutil.which(name) or name) for name in ("busybox", "qemu-system-x86_64")]
     state = hashlib.sha256(repr(words).encode())
-    for path in kernel, *(ROOT / name for name in INPUTS), *runner:
+    for path in kernel, *(ROOT / name for name in INPUTS), *runner, *programs:
         try:
             state.update(path.read_bytes())
         except OSError as error:

@@ -34,7 +34,7 @@ def samples(row: Row, data: Path) -> int:
     branches = "-b" in row.record.split()
     script = subprocess.run([BUILD / "bin/perf", "script", "-i", data, "-F",
                              "ip,brstack" if branches else "ip"],
-                            env={}, capture_output=True, text=True)
+                            env={"PERF_CONFIG": "/dev/null"}, capture_output=True, text=True)
     if script.returncode:
         raise Failure(f"{data.name}: perf script: {script.stderr}")
     return sum(not branches or "/" in line for line in script.stdout.splitlines())

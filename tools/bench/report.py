@@ -14,9 +14,10 @@ COUNTS = (("vm_exits", "VM exits", 2), ("host_instructions", "host instructions"
 Costs = dict[str, Optional[Cost]]
 
 
-def cells(costs: Costs, values: list[Optional[float]], decimals: int) -> str:
+def cells(costs: Costs, name: str, decimals: int) -> str:
     # Adding zero turns -0.0 into 0.0.
-    shown = [None if value is None else round(value, decimals) + 0.0 for value in values]
+    shown = [round(cost.counts.get(name, 0), decimals) + 0.0 if cost else None
+             for cost in costs.values()]
     words = ["not offered" if value is None else f"{value:.{decimals}f}" for value in shown]
     if len(costs) == 2:
         old, new = shown
@@ -37,9 +38,7 @@ def heading(cpus: list[str], kernels: list[str]) -> str:
 def counts(row: Row, by_cpu: list[Costs]) -> str:
     lines = [f"{row.name}, per {row.unit}"]
     for name, title, decimals in COUNTS[row.unit == "exit":]:
-        lines.append(f"  {title:22}" + "".join(
-            cells(costs, [cost and cost.counts.get(name, 0) for cost in costs.values()], decimals)
-            for costs in by_cpu))
+        lines.append(f"  {title:22}" + "".join(cells(costs, name, decimals) for costs in by_cpu))
     lines.append(f"  {f'({row.unit}s measured)':22}" + "".join(
         columns([str(cost.units) if cost else "-" for cost in costs.values()]
                 + [""] * (len(costs) - 1)) for costs in by_cpu).rstrip())

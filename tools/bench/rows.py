@@ -6,8 +6,10 @@ from dataclasses import dataclass, replace
 TICK_MS = 4
 SPAN_MS = 10 * TICK_MS
 
-# Several guests start a span together at a multiple of this.  It exceeds their boot.
-RENDEZVOUS_MS = 10_000
+# A span starts at a multiple of its grid.  Several guests meet at the first, which exceeds their
+# boot, and the second then keeps them in step.
+MEETING_GRID_MS = 5000
+GUESTS_GRID_MS = 1000
 
 EXTRA_EVENTS = ("cycles", "ref-cycles", "branches", "branch-misses", "cache-references",
                 "cache-misses")
@@ -35,17 +37,21 @@ class Row:
     milliseconds: int = SPAN_MS
     # A PMI brings many samples, so only perf.data can tell their number.
     large_pebs: bool = False
+    grid: int = TICK_MS
 
     @property
     def unit(self) -> str:
         return "sample" if self.record else "exit"
 
+    def warm_up(self) -> "Row":
+        return replace(self, name="warm-up", milliseconds=TICK_MS,
+                       grid=MEETING_GRID_MS if self.machine.guests > 1 else self.grid)
+
     def label(self, period: int) -> str:
         return f"{self.name}.{period}"
 
     def command(self, period: int) -> str:
-        grid = RENDEZVOUS_MS if self.machine.guests > 1 else SPAN_MS
-        span = f"span {self.label(period)} {self.milliseconds} {grid}"
+        span = f"span {self.label(period)} {self.milliseconds} {self.grid}"
         if not self.record:
             return f"{span} {period}"
         return (f"perf record --no-buildid --synth=no -o $OUT/{self.label(period)} -c {period} "
@@ -66,7 +72,7 @@ def rows_of(mode: str) -> list[Row]:
             large_pebs=True),
         replace(record, name=f"{mode}-10x", milliseconds=10 * SPAN_MS),
         replace(record, name=f"{mode}-4-guests", machine=Machine(mode, guests=4),
-                milliseconds=4 * SPAN_MS),
+                milliseconds=4 * SPAN_MS, grid=GUESTS_GRID_MS),
         Row(f"{mode}-no-pmu", Machine(mode, pmu=False), periods=exits),
     ]
 

@@ -18,8 +18,8 @@
 #define NS_PER_SECOND	1000000000ULL
 #define LOADS_PER_ROUND	250
 
-/* Long enough for every other guest to get the CPU and to set its last mark. */
-#define SETTLE_NS	(100 * NS_PER_MS)
+/* Time for perf, which has just started this program, to go to sleep. */
+#define SETTLE_NS	(4 * NS_PER_MS)
 
 /* Guests share the wall clock, so they can agree on a start without talking. */
 static uint64_t now(void)
@@ -56,17 +56,19 @@ int main(int argc, char **argv)
 	uint64_t length, grid, start;
 
 	if (argc != 5 || atol(argv[2]) <= 0 || atol(argv[3]) <= 0) {
-		fputs("usage: span LABEL LENGTH_MS START_AT_MULTIPLE_OF_MS ROUNDS_PER_EXIT\n", stderr);
+		fputs("usage: span LABEL LENGTH_MS START_GRID_MS ROUNDS_PER_EXIT\n", stderr);
 		return 2;
 	}
 	length = atol(argv[2]) * NS_PER_MS;
 	grid = atol(argv[3]) * NS_PER_MS;
-	start = (now() / grid + 1) * grid;
+	start = ((now() + SETTLE_NS) / grid + 1) * grid;
 
 	sleep_until(start);
 	port_call(PORT_MARK, argv[1], strlen(argv[1]));
 	spin_until(start + length, atol(argv[4]));
 	port_call(PORT_MARK, argv[1], strlen(argv[1]));
-	sleep_until(start + length + SETTLE_NS);
+
+	/* Stay quiet until the other guests have had the CPU, and have set their marks. */
+	sleep_until(start + length + grid / 10);
 	return 0;
 }

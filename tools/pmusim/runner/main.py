@@ -138,8 +138,9 @@ def main() -> int:
         images = job.host_images(opts)
         if opts.out:
             outdir.prepare(opts.out)
-        for path in filter(None, (opts.profile, opts.marks)):
-            path.open("a").close()
+        for path in opts.profile, opts.marks:
+            if path:
+                path.open("a").close()
         machine = Bochs(opts, images)
     except UsageError as error:
         say(str(error))

@@ -57,12 +57,13 @@ class Meter:
         elif channel == Channel.MARK:
             self.label = data.decode(errors="replace")
         elif channel == Channel.HOTSPOTS:
-            self.hotspots = self.hotspots + Counter(dict(HOTSPOT.iter_unpack(data)))
+            for address, count in HOTSPOT.iter_unpack(data):
+                self.hotspots[address] += count
         else:
             totals = struct.unpack(f"<{len(STATS)}Q", data)
             self.origin = self.origin or totals
             counts = {name: now - then for name, now, then in zip(STATS, totals, self.origin)}
-            self.readings.append(Reading(self.label, counts, self.hotspots))
+            self.readings.append(Reading(self.label, counts, self.hotspots.copy()))
             self.label = None
 
     def symbols(self) -> Symbols:
