@@ -22,7 +22,7 @@ def bench(cpu, kernel, rows):
 
 def figure(report, row, title):
     text = re.search(rf"^{row}, per .*\n(?:  .*\n)*?  {title} +(.*)", report, re.M)[1]
-    expect(text != "not offered", f"{row} is not offered")
+    expect(text[-1].isdigit(), f"{row}: {text}")
     return float(text)
 
 

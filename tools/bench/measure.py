@@ -6,7 +6,7 @@ import subprocess
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Optional
+from typing import Optional, Union
 
 from boot import BUILD, Failure
 from rows import Row
@@ -28,6 +28,10 @@ class Cost:
     units: int
     counts: dict[str, float]
     profile: dict[str, float]
+
+
+# Or why there is none: the guest lacks the feature, or sampling stops early.
+Outcome = Union[Cost, str]
 
 
 def samples(row: Row, data: Path) -> int:
@@ -65,14 +69,13 @@ def read_run(row: Row, period: int, directory: Path) -> Optional[Run]:
     return Run(units, counts, profile)
 
 
-def cost(row: Row, directory: Path) -> Optional[Cost]:
-    """None means that the guest is not offered what the row needs."""
+def cost(row: Row, directory: Path) -> Outcome:
     dense, sparse = (read_run(row, period, directory) for period in row.periods)
     if not dense or not sparse:
-        return None
+        return "not offered"
     units = dense.units - sparse.units
     if units <= 0:
-        raise Failure(f"{row.name}: the runs have {dense.units} and {sparse.units} {row.unit}s")
+        return "stalls"
 
     def each(more: Counter[str], fewer: Counter[str]) -> dict[str, float]:
         return {name: (more[name] - fewer[name]) / units for name in more | fewer}

@@ -1,8 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The benchmark's output."""
-from typing import Optional
-
-from measure import Cost
+from measure import Cost, Outcome
 from rows import Row
 
 # pmusim's name for a count, ours, and the decimals that the method can resolve.
@@ -11,17 +9,18 @@ COUNTS = (("vm_exits", "VM exits", 2), ("host_instructions", "host instructions"
           ("host_rdpmcs", "host RDPMCs", 1), ("host_lbr_accesses", "host LBR accesses", 1))
 
 # For each kernel that was run
-Costs = dict[str, Optional[Cost]]
+Costs = dict[str, Outcome]
 
 
 def cells(costs: Costs, name: str, decimals: int) -> str:
     # Adding zero turns -0.0 into 0.0.
-    shown = [round(cost.counts.get(name, 0), decimals) + 0.0 if cost else None
+    shown = [round(cost.counts.get(name, 0), decimals) + 0.0 if isinstance(cost, Cost) else cost
              for cost in costs.values()]
-    words = ["not offered" if value is None else f"{value:.{decimals}f}" for value in shown]
+    words = [value if isinstance(value, str) else f"{value:.{decimals}f}" for value in shown]
     if len(costs) == 2:
         old, new = shown
-        words.append(f"{new / old:.3f}" if old and new is not None else "-")
+        words.append("-" if isinstance(old, str) or isinstance(new, str) or not old
+                     else f"{new / old:.3f}")
     return columns(words)
 
 
@@ -40,7 +39,7 @@ def counts(row: Row, by_cpu: list[Costs]) -> str:
     for name, title, decimals in COUNTS[row.unit == "exit":]:
         lines.append(f"  {title:22}" + "".join(cells(costs, name, decimals) for costs in by_cpu))
     lines.append(f"  {f'({row.unit}s measured)':22}" + "".join(
-        columns([str(cost.units) if cost else "-" for cost in costs.values()]
+        columns([str(cost.units) if isinstance(cost, Cost) else "-" for cost in costs.values()]
                 + [""] * (len(costs) - 1)) for costs in by_cpu).rstrip())
     return "\n".join(lines)
 
