@@ -19,8 +19,8 @@ def cells(costs: Costs, name: str, decimals: int) -> str:
     words = [value if isinstance(value, str) else f"{value:.{decimals}f}" for value in shown]
     if len(costs) == 2:
         old, new = shown
-        words.append("-" if isinstance(old, str) or isinstance(new, str) or not old
-                     else f"{new / old:.3f}")
+        words.append(f"{new / old:.3f}" if isinstance(old, float) and isinstance(new, float) and old
+                     else "-")
     return columns(words)
 
 
