@@ -17,7 +17,10 @@ def metrics(cpu):
 
 def measure(cpu):
     group = ",".join(["slots", *(f"topdown-{metric}" for metric in metrics(cpu))])
-    return "\n".join(f"perf stat -x, -o {name} -e '{{{group}}}' {name}" for name in WORKLOADS)
+    stat = f"perf stat -x, -e '{{{group}}}' -o"
+    # Whether the kernel's code for exec is in the caches must not depend on earlier tests.
+    return "\n".join([f"{stat} warm-up loop 200000",
+                      *(f"{stat} {name} {name}" for name in WORKLOADS)])
 
 
 def shares(result, workload):
