@@ -72,7 +72,10 @@ def check(tree: Path, sparse: Path) -> Results:
                 for line in output if line.startswith(f"  {verb} ")}
         found = [line for line in output if counts(line, ours)]
         bait = [line for line in found if f"{PLANTED}:3:" in line]
-        results[name] = output[-40:] if status else [line for line in found if line not in bait] + [
+        results[name] = [line for line in found if line not in bait] + [
             f"{path} was not checked" for path in sources if path[:-2] not in done]
+        if status:
+            results[name] += [line for line in output if re.search(r"error:|\*\*\*", line)][:40]
+            results[name] += ["make failed; does tools/lint/kernel.config lack an option?"]
         results |= planted(name, fault, bait)
     return results
