@@ -63,8 +63,8 @@ def read_run(row: Row, period: int, directory: Path) -> Optional[Run]:
         recorded = samples(row, directory / label)
         if row.large_pebs:
             units = recorded
-        # A sample can fall outside the marks, and stock KVM loses a branch stack now and then.
-        elif abs(recorded - units) > 2 + units / 20:
+        # Stock KVM loses a branch stack now and then.  Any surplus is from outside the marks.
+        elif recorded < 0.95 * units - 2:
             raise Failure(f"{label}: {units} PMIs gave {recorded} good samples")
     return Run(units, counts, profile)
 
