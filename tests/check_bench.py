@@ -9,6 +9,9 @@ from common import BUILD, ROOT, Broken, expect
 # A timer tick that finds the host running causes no exit, so a figure is a little low.
 BELOW, ABOVE = 0.25, 0.05
 
+# The records move when the vCPU is preempted.  To switch them at each exit would make 384.
+LBR_NOISE = 5
+
 
 def bench(cpu, kernel, rows):
     path = BUILD / kernel / "bzImage" if kernel in ("stock", "patched") else kernel
@@ -42,7 +45,7 @@ class BenchCheck(RunnerCheck):
             found = figure(report, row, "VM exits")
             expect(-BELOW <= found - exits <= ABOVE, f"{row}: {found} exits, not {exits:g}")
         if "mediated-branches" in pins:
-            expect(not figure(report, "mediated-branches", "host LBR accesses"), report)
+            expect(figure(report, "mediated-branches", "host LBR accesses") < LBR_NOISE, report)
         if self.ratio:
             row = f"{mode}-record"
             new, old = (figure(text, row, "host instructions")

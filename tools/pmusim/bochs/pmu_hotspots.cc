@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "pmu_glue.h"
+#include "pmu_hotspots.hh"
 
 bool pmusim_hotspots_on;
 

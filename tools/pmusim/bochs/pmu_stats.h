@@ -3,7 +3,6 @@
 #define PMUSIM_PMU_STATS_H
 
 #include <stdint.h>
-#include <vector>
 
 /* The host is all that runs outside VMX non-root operation. */
 struct pmusim_stats {
@@ -16,17 +15,11 @@ struct pmusim_stats {
 	uint64_t host_lbr_accesses;
 };
 
-struct pmusim_hotspot {
-	uint64_t address;
-	uint64_t instructions;
-};
-
 /* Totals over all CPUs since power-on. */
 void pmusim_get_stats(struct pmusim_stats *stats);
 
-/* pmu_hotspots.cc.  Taking the counts starts them afresh. */
+/* pmu_hotspots.cc */
 extern bool pmusim_hotspots_on;
 void pmusim_enable_hotspots(bool on);
-std::vector<pmusim_hotspot> pmusim_take_hotspots(void);
 
 #endif

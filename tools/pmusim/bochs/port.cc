@@ -6,6 +6,7 @@
 
 #include "bochs.h"
 #include "cpu/cpu.h"
+#include "pmusim/pmu_hotspots.hh"
 #include "pmusim/pmu_stats.h"
 #include "pmusim/port_abi.h"
 

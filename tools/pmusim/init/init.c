@@ -188,7 +188,8 @@ static void send_symbols(void)
 {
 	/* COMMAND may have hidden them. */
 	static char *const dump[] = {
-		"/bin/sh", "-c", "echo 0 >/proc/sys/kernel/kptr_restrict && cat /proc/kallsyms", NULL
+		"/bin/sh", "-c",
+		"echo 0 >/proc/sys/kernel/kptr_restrict && cat /proc/kallsyms", NULL
 	};
 
 	if (relay_until_exit(spawn(dump, -1, relay_pipe(PORT_SYMBOLS), -1)))
