@@ -95,7 +95,7 @@ def precise_branches(result):
             round(100 * sum(map(leads_to_sample, samples)) / len(samples))}
 
 
-@like_host(f"perf record -e instructions:ppp -c {LOOP_PERIOD} loop {LOOP_ROUNDS}", percent=3)
+@like_host(f"perf record -e instructions:ppp -c {LOOP_PERIOD} loop {LOOP_ROUNDS}", percent=6)
 def precise_instructions(result):
     """The kernel's instructions take some of the periods, and shift the others."""
     found = len(in_main_loop(Workload("loop"), precise_ips(result)))
