@@ -322,6 +322,10 @@ static void test_flexible_host(u32 flags)
 	lbr_profiler_start(&profiler, cpu, flags);
 
 	while ((state = vpmu_run(&vcpu)) != VPMU_DONE) {
+		/* Perf notices that the LBRs are free only when it next rotates events. */
+		if (state == IDLE)
+			lbr_profiler_assert_works(&profiler);
+
 		lbr_profiler_percent_running(&profiler);
 		vpmu_run_to(&vcpu, state);
 		percent = lbr_profiler_percent_running(&profiler);

@@ -5,9 +5,9 @@
 #define SAMPLE_PERIOD	50021
 #define RING_SIZE	((1 + 64) * PAGE_SIZE)
 
-/* Each batch is long enough for a sample; perf may throttle, so allow many. */
+/* A batch is long enough for a sample.  A throttled or losing event waits for a tick. */
 #define RUNS_PER_BATCH	(SAMPLE_PERIOD / LBR_TRACK_JUMPS)
-#define MAX_BATCHES	200
+#define MAX_WAIT_NS	50000000
 
 void lbr_profiler_start(struct lbr_profiler *profiler, int cpu, u32 flags)
 {
@@ -95,9 +95,11 @@ void lbr_profiler_stop(struct lbr_profiler *profiler)
 
 static void assert_samples_track(struct lbr_profiler *profiler, enum lbr_track track)
 {
-	int batch, i;
+	struct timespec start;
+	int i;
 
-	for (batch = 0; batch < MAX_BATCHES; batch++) {
+	clock_gettime(CLOCK_MONOTONIC, &start);
+	while (timespec_to_ns(timespec_elapsed(start)) < MAX_WAIT_NS) {
 		for (i = 0; i < RUNS_PER_BATCH; i++)
 			lbr_run_host_track(track);
 
