@@ -6,11 +6,9 @@ import subprocess
 from check_runner import RunnerCheck
 from common import BUILD, ROOT, Broken, expect
 
-# A timer tick that finds the host running causes no exit, so a figure is a little low.
-BELOW, ABOVE = 0.25, 0.05
-
-# The records move when the vCPU is preempted.  To switch them at each exit would make 384.
-LBR_NOISE = 5
+# A timer tick that finds the host running causes no exit, so a figure can be a fraction off.
+SLACK = 0.3
+LARGE_PEBS_SLACK = 0.05
 
 
 def bench(cpu, kernel, rows):
@@ -43,9 +41,10 @@ class BenchCheck(RunnerCheck):
         report = bench(cpu, options["kernel"], pins)
         for row, exits in pins.items():
             found = figure(report, row, "VM exits")
-            expect(-BELOW <= found - exits <= ABOVE, f"{row}: {found} exits, not {exits:g}")
+            expect(abs(found - exits) <= (SLACK if exits else LARGE_PEBS_SLACK),
+                   f"{row}: {found} exits, not {exits:g}")
         if "mediated-branches" in pins:
-            expect(figure(report, "mediated-branches", "host LBR accesses") < LBR_NOISE, report)
+            expect(not figure(report, "mediated-branches", "host LBR accesses"), report)
         if self.ratio:
             row = f"{mode}-record"
             new, old = (figure(text, row, "host instructions")

@@ -217,7 +217,7 @@ def marks(machine):
     """Between two marks lie just the accesses that were made there."""
     machine.run("--marks", "my marks", "--add", BUILD / "bin/span", "--", "sh", "-ec", """
         read_msr() { dd if=/dev/cpu/0/msr of=/dev/null bs=800 count=1 iflag=skip_bytes skip=$1; }
-        span 'a "b"' 1 1 0; read_msr $((0x680)); read_msr $((0x1c9)); span c 1 1 0""")
+        span 'a "b"' 1 1 1 0; read_msr $((0x680)); read_msr $((0x1c9)); span c 1 1 1 0""")
     found = list(map(json.loads, (machine.directory / "my marks").read_text().splitlines()))
     same([(mark["label"], mark["counts"]["host_lbr_accesses"]) for mark in found],
          [('a "b"', 0), ('a "b"', 0), ("c", 100), ("c", 100)])

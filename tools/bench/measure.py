@@ -2,6 +2,7 @@
 """From a boot's marks to a row's cost: the difference between its two runs."""
 import json
 import re
+import statistics
 import subprocess
 from collections import Counter
 from dataclasses import dataclass
@@ -16,7 +17,7 @@ REFUSAL = re.compile(r"doesn't support|not supported")
 
 
 @dataclass
-class Run:
+class Slice:
     units: int
     counts: Counter[str]
     profile: Counter[str]
@@ -44,7 +45,7 @@ def samples(row: Row, data: Path) -> int:
     return sum(not branches or "/" in line for line in script.stdout.splitlines())
 
 
-def read_run(row: Row, period: int, directory: Path) -> Optional[Run]:
+def read_run(row: Row, period: int, directory: Path) -> Optional[list[Slice]]:
     label, guests = row.label(period), row.machine.guests
     marks = [json.loads(line) for line in (directory / "marks").read_text().splitlines()]
     places = [place for place, mark in enumerate(marks) if mark["label"] == label]
@@ -53,31 +54,39 @@ def read_run(row: Row, period: int, directory: Path) -> Optional[Run]:
         if REFUSAL.search(log):
             return None
         raise Failure(f"{label}: {log}")
-    if len(places) != 2 * guests or places[-1] - places[0] >= len(places):
+    if len(places) != (row.slices + 1) * guests or places[-1] - places[0] >= len(places):
         raise Failure(f"{label}: the guests did not run together")
 
-    counts, profile = (Counter(marks[places[-1]][part]) - Counter(marks[places[0]][part])
-                       for part in ("counts", "profile"))
-    units = counts["guest_pmis" if row.record else "vm_exits"]
+    # Several guests have one slice, from the first of their marks to the last.
+    edges = [marks[place] for place in (places if guests == 1 else (places[0], places[-1]))]
+    slices = []
+    for start, end in zip(edges, edges[1:]):
+        counts, profile = (Counter(end[part]) - Counter(start[part])
+                           for part in ("counts", "profile"))
+        slices.append(Slice(counts["guest_pmis" if row.record else "vm_exits"], counts, profile))
+
     if row.record and guests == 1:
-        recorded = samples(row, directory / label)
+        recorded, pmis = samples(row, directory / label), sum(part.units for part in slices)
         if row.large_pebs:
-            units = recorded
+            slices[0].units = recorded
         # Stock KVM loses a branch stack now and then.  Any surplus is from outside the marks.
-        elif recorded < 0.95 * units - 2:
-            raise Failure(f"{label}: {units} PMIs gave {recorded} good samples")
-    return Run(units, counts, profile)
+        elif recorded < 0.95 * pmis - 2:
+            raise Failure(f"{label}: {pmis} PMIs gave {recorded} good samples")
+    return slices
 
 
 def cost(row: Row, directory: Path) -> Outcome:
     dense, sparse = (read_run(row, period, directory) for period in row.periods)
     if not dense or not sparse:
         return "not offered"
-    units = dense.units - sparse.units
-    if units <= 0:
+    units = [more.units - fewer.units for more, fewer in zip(dense, sparse)]
+    if min(units) <= 0:
         return "stalls"
 
-    def each(more: Counter[str], fewer: Counter[str]) -> dict[str, float]:
-        return {name: (more[name] - fewer[name]) / units for name in more | fewer}
+    def each(pairs: list[tuple[Counter[str], Counter[str]]]) -> dict[str, float]:
+        return {name: statistics.median((more[name] - fewer[name]) / number
+                                        for (more, fewer), number in zip(pairs, units))
+                for name in {name for more, _ in pairs for name in more}}
 
-    return Cost(units, each(dense.counts, sparse.counts), each(dense.profile, sparse.profile))
+    return Cost(sum(units), each([(a.counts, b.counts) for a, b in zip(dense, sparse)]),
+                each([(a.profile, b.profile) for a, b in zip(dense, sparse)]))

@@ -38,20 +38,22 @@ class Row:
     # A PMI brings many samples, so only perf.data can tell their number.
     large_pebs: bool = False
     grid: int = TICK_MS
+    # The median of their differences leaves out what the host does now and then for itself.
+    slices: int = 5
 
     @property
     def unit(self) -> str:
         return "sample" if self.record else "exit"
 
     def warm_up(self) -> "Row":
-        return replace(self, name="warm-up", milliseconds=TICK_MS,
+        return replace(self, name="warm-up", milliseconds=TICK_MS, slices=1,
                        grid=MEETING_GRID_MS if self.machine.guests > 1 else self.grid)
 
     def label(self, period: int) -> str:
         return f"{self.name}.{period}"
 
     def command(self, period: int) -> str:
-        span = f"span {self.label(period)} {self.milliseconds} {self.grid}"
+        span = f"span {self.label(period)} {self.milliseconds} {self.slices} {self.grid}"
         if not self.record:
             return f"{span} {period}"
         return (f"perf record --no-buildid --synth=no -o $OUT/{self.label(period)} -c {period} "
@@ -71,10 +73,10 @@ def rows_of(mode: str) -> list[Row]:
         replace(record, name=f"{mode}-branches", record=f"{record.record} -b"),
         replace(record, name=f"{mode}-7-counters", record=record.record + counters),
         Row(f"{mode}-pebs", Machine(mode), "-e mem_inst_retired.all_loads:upp", (400, 8000),
-            large_pebs=True),
+            large_pebs=True, slices=1),
         replace(record, name=f"{mode}-10x", milliseconds=10 * SPAN_MS),
         replace(record, name=f"{mode}-4-guests", machine=Machine(mode, guests=4),
-                milliseconds=4 * SPAN_MS, grid=GUESTS_GRID_MS),
+                milliseconds=4 * SPAN_MS, grid=GUESTS_GRID_MS, slices=1),
         Row(f"{mode}-no-pmu", Machine(mode, pmu=False), periods=exits),
     ]
 

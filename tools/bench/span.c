@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The benchmark's workload: spin between two of pmusim's marks.
+ * The benchmark's workload: spin, with one of pmusim's marks around each slice.
  *
  * A span has a fixed duration, and not a fixed amount of work.  So two spans
  * hold the same number of timer ticks, whatever their samples cost.
@@ -53,20 +53,23 @@ static void spin_until(uint64_t end, unsigned long rounds_per_exit)
 
 int main(int argc, char **argv)
 {
-	uint64_t length, grid, start;
+	uint64_t length, slices, grid, start;
 
-	if (argc != 5 || atol(argv[2]) <= 0 || atol(argv[3]) <= 0) {
-		fputs("usage: span LABEL LENGTH_MS START_GRID_MS ROUNDS_PER_EXIT\n", stderr);
+	if (argc != 6 || atol(argv[2]) <= 0 || atol(argv[3]) <= 0 || atol(argv[4]) <= 0) {
+		fputs("usage: span LABEL LENGTH_MS SLICES GRID_MS ROUNDS_PER_EXIT\n", stderr);
 		return 2;
 	}
 	length = atol(argv[2]) * NS_PER_MS;
-	grid = atol(argv[3]) * NS_PER_MS;
+	slices = atol(argv[3]);
+	grid = atol(argv[4]) * NS_PER_MS;
 	start = ((now() + SETTLE_NS) / grid + 1) * grid;
 
 	sleep_until(start);
 	port_call(PORT_MARK, argv[1], strlen(argv[1]));
-	spin_until(start + length, atol(argv[4]));
-	port_call(PORT_MARK, argv[1], strlen(argv[1]));
+	for (uint64_t slice = 1; slice <= slices; slice++) {
+		spin_until(start + length * slice / slices, atol(argv[5]));
+		port_call(PORT_MARK, argv[1], strlen(argv[1]));
+	}
 
 	/* Stay quiet until the other guests have had the CPU, and have set their marks. */
 	sleep_until(start + length + grid / 10);
