@@ -5,9 +5,13 @@
 #define SAMPLE_PERIOD	50021
 #define RING_SIZE	((1 + 64) * PAGE_SIZE)
 
-/* A batch is long enough for a sample.  A throttled or losing event waits for a tick. */
+/*
+ * A batch is long enough for a sample.  Give up only after both many batches, as
+ * the caller may share its CPU, and a few ticks, which a throttled event waits for.
+ */
 #define RUNS_PER_BATCH	(SAMPLE_PERIOD / LBR_TRACK_JUMPS)
-#define MAX_WAIT_NS	50000000
+#define MIN_BATCHES	200
+#define MIN_WAIT_NS	50000000
 
 void lbr_profiler_start(struct lbr_profiler *profiler, int cpu, u32 flags)
 {
@@ -96,10 +100,10 @@ void lbr_profiler_stop(struct lbr_profiler *profiler)
 static void assert_samples_track(struct lbr_profiler *profiler, enum lbr_track track)
 {
 	struct timespec start;
-	int i;
+	int batch = 0, i;
 
 	clock_gettime(CLOCK_MONOTONIC, &start);
-	while (timespec_to_ns(timespec_elapsed(start)) < MAX_WAIT_NS) {
+	while (batch++ < MIN_BATCHES || timespec_to_ns(timespec_elapsed(start)) < MIN_WAIT_NS) {
 		for (i = 0; i < RUNS_PER_BATCH; i++)
 			lbr_run_host_track(track);
 
