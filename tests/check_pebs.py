@@ -64,7 +64,7 @@ def chase_load():
                 and insn.target < address)
 
 
-@like_host("perf record -F 1000 -e cycles:ppp chase 5000000", percent=15)
+@like_host("perf record -e cycles:ppp chase 1500000", percent=15)
 def precise_cycles(result):
     """Skid would blame the instructions after the load that takes the time."""
     ips = in_main_loop(Workload("chase"), precise_ips(result))
@@ -74,7 +74,7 @@ def precise_cycles(result):
     return {"percent on the load": round(100 * on_load / len(ips))}
 
 
-@like_host("perf record -F 1000 -e cycles:ppp -b branches 1500000", percent=5)
+@like_host("perf record -e cycles:ppp -b branches 400000", percent=5)
 def precise_branches(result):
     """A stack is from the moment of its record, so it leads to the sampled instruction."""
     program = Workload("branches")
@@ -135,7 +135,7 @@ def chase_array():
     return range(start, start + size, 64)
 
 
-@like_host("perf mem record -F 1000 chase 5000000\nperf mem report --stdio >report")
+@like_host("perf mem record chase 1500000\nperf mem report --stdio >report")
 def mem(result):
     """Loads have their true address, the level that served them, and its latency."""
     lines, load = chase_array(), chase_load()
