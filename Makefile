@@ -51,7 +51,7 @@ all: ## build all that pmusim needs
 	tools/series/packages $(PACKAGES)
 	$(MAKE) programs
 
-demo: all ## profile branches in a guest on the emulated machine, from nothing
+demo: all ## profile in a guest on the emulated machine, from nothing
 	tools/pmusim/demo
 
 bench: all ## count what a guest's sample costs, on the stock and the patched kernel
