@@ -4,8 +4,10 @@
  *
  * Hardware can act on a counter's value and index: the topdown metrics are
  * shares of fixed counter 3, and PEBS reloads a counter and names it in its
- * records.  For such a counter perf only does the scheduling.  It keeps the
- * raw value in prev_count while the event is out, and leaves overflows to KVM.
+ * records.  A raw value also spares KVM the reprogramming after an overflow.
+ *
+ * For such a counter perf only does the scheduling.  It keeps the raw value in
+ * prev_count while the event is out, and leaves overflows to KVM.
  * The event's count is the change of the value, modulo the counter's width.
  */
 #include <linux/kvm_types.h>
