@@ -116,7 +116,7 @@ test-lint: $(B)/linux/.lint/.config $(B)/bin/sparse
 test-tools:
 	tools/series/tests/run
 
-test-matrix-full: MATRIX_OPTIONS := --full
-test-matrix-full: test-matrix
+test-matrix-full: $(B)/rt/bzImage
+	$(MAKE) test-matrix MATRIX_OPTIONS=--full
 test-matrix: programs $(B)/selftests.id
 	tests/matrix $(MATRIX_OPTIONS)

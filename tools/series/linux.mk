@@ -28,6 +28,16 @@ $(B)/stock/bzImage $(B)/patched/bzImage: $(B)/%/bzImage:
 	+$(STEP) -n 1830 $* 'Building the $* kernel' $(MAKE) -C $(TREE) $(KBUILD) bzImage
 	install -D -m 644 $(TREE)/.obj/arch/x86/boot/bzImage $@
 
+# The patched kernel again, as PREEMPT_RT with lockdep, for the CPU hotplug tests.
+$(B)/linux/.obj/rt/.config: tools/pmusim/kernel.config tools/pmusim/rt.config \
+		$(B)/src/linux.id | $(B)/linux.id
+	tools/series/configure $(B)/linux .obj/rt $(filter tools/%,$^)
+
+$(B)/rt/bzImage: $(B)/linux/.obj/rt/.config $(B)/linux.id
+	+$(STEP) -n 1800 rt 'Building the PREEMPT_RT kernel' \
+		$(MAKE) -C $(B)/linux $(KBUILD) O=.obj/rt bzImage
+	install -D -m 644 $(B)/linux/.obj/rt/arch/x86/boot/bzImage $@
+
 # perf, from the stock source: with symbols and the events of pmusim's CPUs, and
 # little else.  DEBUG=1 only makes way for -O1, which compiles twice as fast.
 # It asks for python3-config even when it links no Python.
@@ -48,7 +58,7 @@ $(B)/bin/perf: $(B)/src/linux.id
 		JEVENTS_MODEL=$(PERF_MODELS) INTELS= ZENS= $(PERF_OBJ)/perf
 	install -D $(PERF_OBJ)/perf $@
 
-# KVM's selftests: all that the series adds, and those of Linux's that the matrix runs.
+# The selftests: all that the series adds, and those of Linux's that the matrix runs.
 
 KVM_TESTS := $(B)/linux/tools/testing/selftests/kvm
 KVM_GIT := git -C $(KVM_TESTS)
@@ -57,6 +67,8 @@ IN_TABLE = $(shell sed -n 's/^[^#]*selftest:\(\w*\).*/\1.c/p' tests/table)
 SELFTESTS = $(patsubst %.c,$(ABS)/obj/selftests/%,$(sort $(shell \
 	$(KVM_GIT) diff --relative --name-only --no-renames --diff-filter=A base -- '*.c' ':!lib'; \
 	$(KVM_GIT) ls-files -co -- $(IN_TABLE) $(IN_TABLE:%=x86/%))))
+PERF_SELFTESTS = $(patsubst %.c,$(ABS)/obj/selftests/%,$(shell \
+	$(KVM_GIT)/../perf_events ls-files -co -- $(IN_TABLE)))
 
 $(B)/selftests.id: $(B)/linux.id tools/series/linux.mk tests/table
 	+$(STEP) -n 1050 headers 'Installing the UAPI headers' \
@@ -65,6 +77,9 @@ $(B)/selftests.id: $(B)/linux.id tools/series/linux.mk tests/table
 	+$(STEP) -n 100 selftests 'Building the selftests' $(MAKE) -C $(KVM_TESTS) \
 		OUTPUT=$(ABS)/obj/selftests LINUX_HDR_PATH=$(UAPI) KHDR_INCLUDES='-isystem $(UAPI)' \
 		EXTRA_CFLAGS='-g0 -Werror' $(SELFTESTS)
+	+$(if $(PERF_SELFTESTS),$(STEP) perf-selftests "Building perf's selftests" \
+		$(MAKE) -C $(KVM_TESTS)/../perf_events OUTPUT=$(ABS)/obj/selftests \
+		KHDR_INCLUDES='-isystem $(UAPI)' USERCFLAGS=-Werror $(PERF_SELFTESTS))
 	rm -f $(B)/selftests/*
-	install $(SELFTESTS) $(B)/selftests
+	install $(SELFTESTS) $(PERF_SELFTESTS) $(B)/selftests
 	touch $@
