@@ -96,6 +96,7 @@ class Build(Sandbox):
     def test_only_test_full_runs_the_slow_rows(self):
         put(self.top, {"tests/matrix": '#!/bin/sh\necho "ok matrix [$*]"\n'})
         replace(self.top / "Makefile", "matrix: programs $(B)/selftests.id", "matrix:")
+        replace(self.top / "Makefile", "full: $(B)/rt/bzImage", "full:")
         for target, options in (("test", ""), ("test-full", "--full")):
             self.assertEqual(self.make(target, "PACKAGES=dpkg", "TEST_PACKAGES=", "QUICK_SUITES="),
                              f"ok matrix [{options}]\n1 passed, 0 failed\n")
