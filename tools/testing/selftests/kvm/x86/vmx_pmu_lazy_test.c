@@ -225,6 +225,28 @@ TEST(stopped_counters_return_to_host)
 	kvm_vm_free(vcpu->vm);
 }
 
+static void guest_stops_and_waits(void)
+{
+	u64 stopped;
+
+	wrmsr(MSR_P6_EVNTSEL0, BRANCHES);
+	guest_loop(NR_BRANCHES);
+	wrmsr(MSR_GLOBAL_CTRL, 0);
+	stopped = guest_read_counter(0);
+	GUEST_SYNC(0);
+	GUEST_ASSERT_EQ(guest_read_counter(0), stopped);
+	GUEST_DONE();
+}
+
+TEST(stopped_counter_ignores_other_vcpu)
+{
+	struct kvm_vcpu *vcpu = vpmu_create(guest_stops_and_waits);
+
+	vpmu_run_to(&vcpu, 0);
+	vpmu_finish(vpmu_create(guest_stops_one));
+	vpmu_finish(vcpu);
+}
+
 int main(int argc, char *argv[])
 {
 	vpmu_require(2);
