@@ -40,9 +40,14 @@ PACKAGES := bc bison build-essential ca-certificates ccache flex git libelf-dev 
 TEST_PACKAGES := flake8 git-email libmailtools-perl libnuma-dev mypy python3-git python3-ply \
 	shellcheck uuid-dev
 
+# The included files add to these.  FULL_SUITES are too slow for "make test".
+QUICK_SUITES := test-build test-lint test-tools pmusim-unit
+FULL_SUITES := test-matrix-full
+
 include tools/series/linux.mk
 include tools/pmusim/pmusim.mk
 include tools/bench/bench.mk
+include tests/stress.mk
 
 .PHONY: all demo bench test test-full lint selftests tree export patches apply help programs FORCE
 
@@ -57,11 +62,10 @@ demo: all ## profile in a guest on the emulated machine, from nothing
 bench: all ## count what a guest's sample costs, on the stock and the patched kernel
 	tools/bench/bench
 
-QUICK_SUITES := test-build test-lint test-tools pmusim-unit
 test: SUITES := $(QUICK_SUITES) test-matrix
 test: ## run the lint checks, the unit tests and the emulated matrix
-test-full: SUITES := $(QUICK_SUITES) test-matrix-full
-test-full: ## the same, with the matrix's slow rows too
+test-full: SUITES := $(QUICK_SUITES) $(FULL_SUITES)
+test-full: ## the same, and all that is too slow for that
 lint: SUITES := test-lint
 lint: ## run the lint checks alone
 test test-full lint:

@@ -2,6 +2,7 @@
 """A checkout of the tools, in a path with a space, with a toy kernel and a series for it."""
 
 import os
+import re
 import shutil
 import subprocess
 import unittest
@@ -109,8 +110,8 @@ class Sandbox(unittest.TestCase):
         self.tree = self.top / "build/linux"
         shutil.copytree(PROJECT / "tools/series", self.top / "tools/series")
         shutil.copy(PROJECT / "Makefile", self.top)
-        put(self.top, {path.relative_to(PROJECT): "" for path in PROJECT.glob("tools/*/*.mk")
-                       if path.parent.name != "series"})
+        included = re.findall(r"^include (.*)", (PROJECT / "Makefile").read_text(), re.M)
+        put(self.top, {path: "" for path in included if not path.startswith("tools/series/")})
         put(self.top, SERIES | {"tools/pmusim/kernel.config": "CONFIG_KVM=y\n"})
         put(self.linux, KERNEL)
         # Settings that would spoil a patch, and an apt that reaches no archive.
