@@ -65,6 +65,7 @@ bench: all ## count what a guest's sample costs, on the stock and the patched ke
 test: SUITES := $(QUICK_SUITES) test-matrix
 test: ## run the lint checks, the unit tests and the emulated matrix
 test-full: SUITES := $(QUICK_SUITES) $(FULL_SUITES)
+test-full: TEST_PACKAGES += $(FULL_PACKAGES)
 test-full: ## the same, and all that is too slow for that
 lint: SUITES := test-lint
 lint: ## run the lint checks alone
