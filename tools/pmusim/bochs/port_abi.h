@@ -32,6 +32,8 @@ enum port_channel {
 	PORT_MARK,	/* a label: Bochs sends it, and then does as for PORT_STATS */
 	PORT_HOTSPOTS,	/* from Bochs, ahead of PORT_STATS: an array of struct pmusim_hotspot */
 	PORT_SYMBOLS,	/* the host's /proc/kallsyms */
+	PORT_MSR_BEFORE,	/* an MSR's index and value, as a migration's source ends */
+	PORT_MSR_AFTER,		/* the same, as its destination starts to run */
 };
 
 #endif

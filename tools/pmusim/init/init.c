@@ -6,6 +6,7 @@
  *   command   COMMAND's arguments, each ended by a NUL
  *   vmm       in place of that: the arguments that start the guest
  *   beside    the arguments of what runs meanwhile
+ *   modules   the path and the parameters of each module to load first
  *   guest     this is the guest
  *   cue       tell the host when COMMAND starts and ends, for its "beside"
  *   stdin     COMMAND reads the runner's standard input
@@ -25,6 +26,7 @@
 #include <sys/mount.h>
 #include <sys/reboot.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -130,6 +132,21 @@ static void set_up(void)
 
 	/* Relaying each write at once keeps stdout and stderr in order. */
 	must(sched_setscheduler(0, SCHED_FIFO | SCHED_RESET_ON_FORK, &priority), "priority");
+}
+
+static void load_modules(void)
+{
+	for (char **module = job_argv("/job/modules"); *module; module += 2) {
+		int fd = must(open(module[0], O_RDONLY), module[0]);
+		int error = syscall(SYS_finit_module, fd, module[1], 0) ? errno : 0;
+
+		/* The reason for a failure is in the log. */
+		relay_flush();
+		if (error)
+			fail(module[0], error == ENOSYS ? "the kernel takes no modules" :
+							  strerror(error));
+		close(fd);
+	}
 }
 
 /* In the guest: let the host start or stop its "beside". */
@@ -256,6 +273,8 @@ int main(void)
 	relay_init(guest ? PORT_GUEST_LOG : PORT_HOST_LOG);
 	relay_flush();
 
+	if (job_has("/job/modules"))
+		load_modules();
 	if (job_has("/job/vmm"))
 		run_vmm();
 	else

@@ -5,9 +5,8 @@ import subprocess
 from argparse import Namespace
 
 from . import built
-from .boot import MIB, Images
+from .boot import Images
 
-HOST_RAM = 1024 * MIB
 TICKS_PER_SECOND = 200_000_000
 
 # The instruction set comes from these models, and all that concerns the PMU from ours.
@@ -44,7 +43,7 @@ class Bochs:
         self.fds: list[int] = []
         self.console_path = self.file(b"")
         self.messages_path = self.file(b"")
-        config = CONFIG.format(megabytes=HOST_RAM // MIB, model=CPU_MODELS[options.cpu],
+        config = CONFIG.format(megabytes=options.memory, model=CPU_MODELS[options.cpu],
                                cpus=options.smp, ips=TICKS_PER_SECOND, console=self.console_path,
                                firmware=self.file(built("pmusim/firmware").read_bytes()))
         for slot, (address, data) in enumerate(images.items(), 1):

@@ -20,6 +20,7 @@ COMMAND_LINE = 0x8000
 PAGE_DIRECTORIES = 0xa000
 LOW_IMAGE_END = 0xe000
 LOW_RAM_END = 0x9f000
+INITRD_END = 2048 * MIB
 
 # Offsets in struct boot_params.  From SETUP_SECTS on, a bzImage starts with the same fields.
 ACPI_RSDP_ADDR = 0x70
@@ -127,11 +128,13 @@ def lay_out(kernel: Kernel, arguments: bytes, initrd: bytes, ram: int, cpus: int
                          f"and it accepts {kernel.field(CMDLINE_SIZE)}")
     # The kernel holds the files twice while it unpacks them.
     room = (ram - kernel.address - kernel.field(INIT_SIZE)) * 2 // 5
+    if room < 0:
+        raise UsageError(f"the kernel does not fit into {ram // MIB} MiB")
     if len(initrd) > room:
         raise UsageError(f"the machine's files take {len(initrd) // MIB} MiB, "
                          f"and it has room for {room // MIB}: --add less")
 
-    initrd_address = (ram - len(initrd)) & -MIB
+    initrd_address = (min(ram, INITRD_END) - len(initrd)) & -MIB
     low = bytearray(LOW_IMAGE_END)
     for address, data in {
         ACPI_TABLES: acpi.tables(ACPI_TABLES, cpus),

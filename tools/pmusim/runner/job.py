@@ -5,8 +5,8 @@ import struct
 from argparse import Namespace
 from pathlib import Path
 
-from . import boot, built, rootfs
-from .bochs import HOST_RAM, TICKS_PER_SECOND
+from . import boot, built, modules, rootfs
+from .bochs import TICKS_PER_SECOND
 
 GUEST_RAM = 384 * boot.MIB
 
@@ -87,5 +87,7 @@ def host_images(options: Namespace) -> boot.Images:
         root.add("/job/beside", argv(["/bin/sh", "-c", options.beside]))
 
     words = HOST_KERNEL + (MEDIATED if options.mode == "mediated" else []) + options.append
-    return boot.lay_out(host_kernel, kernel_arguments(words), root.archive(), HOST_RAM,
-                        options.smp)
+    if options.module:
+        root.add("/job/modules", argv(modules.add(root, options.module, " ".join(words))))
+    return boot.lay_out(host_kernel, kernel_arguments(words), root.archive(),
+                        options.memory * boot.MIB, options.smp)

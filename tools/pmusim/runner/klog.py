@@ -2,9 +2,10 @@
 """A kernel's log, and whether it reports a bug."""
 import re
 
-# lockdep's reports start with WARNING or BUG.  Every oops has a count, as in "[#1]".
+# The reports of lockdep and KASAN start with WARNING or BUG.  Every oops has a count, as in "[#1]".
 REPORT = re.compile(r"^(WARNING: |BUG: |kernel BUG at |Kernel panic|unchecked MSR access error"
-                    r"|watchdog: BUG: |rcu: INFO: |INFO: task .* blocked|UBSAN: )|: \w{4} \[#\d+\]")
+                    r"|watchdog: BUG: |rcu: INFO: |INFO: task .* blocked|UBSAN: "
+                    r"|kmemleak: \d+ new suspected memory leaks)|: \w{4} \[#\d+\]")
 LINES_BEFORE = 5
 LINES_AFTER = 120
 LINES_OF_TAIL = 30

@@ -10,7 +10,9 @@ from typing import Callable
 from .bochs import CPU_MODELS
 
 MAX_CPUS = 8  # CONFIG_NR_CPUS in kernel.config
-MAX_GUESTS = 4  # more would not fit the host's RAM
+MAX_GUESTS = 8
+# In MiB.  The most is what fits below the APICs and the firmware.
+MIN_MEMORY, DEFAULT_MEMORY, MAX_MEMORY, MEMORY_PER_GUEST = 512, 1024, 3072, 256
 DEFAULT_TIMEOUT = 600
 
 
@@ -45,6 +47,10 @@ def make_parser() -> argparse.ArgumentParser:
     add("--kernel", metavar="patched|stock|FILE", default="patched",
         help="the host's kernel (default: patched)")
     add("--smp", metavar="N", type=integer(1, MAX_CPUS), default=1, help="host CPUs (default: 1)")
+    add("--memory", metavar="MIB", type=integer(MIN_MEMORY, MAX_MEMORY),
+        help=f"the host's RAM (default: {DEFAULT_MEMORY}, or {MEMORY_PER_GUEST} for each guest)")
+    add("--module", metavar="FILE", type=Path, action="append", default=[],
+        help="load this module into the host's kernel first")
     add("--append", metavar="ARGS", action="append", default=[], help="host kernel arguments")
     add("--guest", action="store_true", help="run COMMAND in a guest, under QEMU and KVM")
     add("--guests", metavar="N", type=integer(2, MAX_GUESTS),
@@ -90,6 +96,8 @@ def parse() -> argparse.Namespace:
         if getattr(options, f"guest_{name}") not in (None, []) and not options.guest:
             parser.error(f"--guest-{name} needs --guest")
 
+    if not options.memory:
+        options.memory = max(DEFAULT_MEMORY, MEMORY_PER_GUEST * (options.guests or 1))
     options.command = words[split + 1:]
     options.terminal = not options.command and sys.stdin.isatty() and sys.stdout.isatty()
     if options.command and options.timeout is None:

@@ -25,6 +25,8 @@ class Channel(enum.IntEnum):
     MARK = 11
     HOTSPOTS = 12
     SYMBOLS = 13
+    MSR_BEFORE = 14
+    MSR_AFTER = 15
 
 
 def frames(fd: int, timeout: Optional[float]) -> Iterator[tuple[int, bytes]]:
