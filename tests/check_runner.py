@@ -53,17 +53,17 @@ class Job:
     def __init__(self, function, options):
         self.function = function
         self.options = options
-        self.error = None
+        self.outcome = None
 
     def run(self):
         with tempfile.TemporaryDirectory(prefix="matrix.") as directory:
             try:
-                self.function(Machine(self.options, Path(directory)))
+                self.outcome = self.function(Machine(self.options, Path(directory)))
             except Exception as error:
-                self.error = error
+                self.outcome = error
 
     def result(self, test):
-        return self.error
+        return self.outcome
 
 
 class RunnerCheck:
@@ -73,9 +73,11 @@ class RunnerCheck:
     def job(self, options):
         return Job(self.function, options)
 
-    def judge(self, error):
-        if error:
-            raise error
+    def judge(self, outcome):
+        """A check may return a line that says what it measured."""
+        if isinstance(outcome, Exception):
+            raise outcome
+        return outcome
 
 
 def same(found, wanted):
@@ -306,6 +308,22 @@ def panic(machine):
 
 
 @check
+def sanitizers(machine):
+    """The first line of each one's report fails the machine."""
+    for line in ("BUG: KASAN: slab-use-after-free in f+0x1/0x2",
+                 "UBSAN: shift-out-of-bounds in f.c:1:2",
+                 "kmemleak: 1 new suspected memory leaks (see /sys/kernel/debug/kmemleak)"):
+        process = machine.run("--", "sh", "-c", f"echo '{line}' >/dev/kmsg", status=125)
+        holds(process.stderr, f"^host: {re.escape(line)}")
+
+
+@check
+def memory(machine):
+    kibibytes = int(machine.run("--memory=3072", "--", "cat", "/proc/meminfo").stdout.split()[1])
+    expect(2900 < kibibytes / 1024 <= 3072, f"the host has {kibibytes} KiB")
+
+
+@check
 def bad_options(machine):
     (machine.directory / "short").write_bytes((BUILD / "stock/bzImage").read_bytes()[:100000])
     for arguments, message in (
@@ -318,6 +336,13 @@ def bad_options(machine):
             (["uname", "-a"], "put -- before the command 'uname'"),
             (["--guest-kernel", "stock"], "--guest-kernel needs --guest"),
             (["--guests", "2", "--out", ".", "--", "true"], "goes with neither --out"),
+            (["--guests", "9"], "--guests: '9' is not a number from 2 to 8"),
+            (["--memory", "4096"], "--memory: '4096' is not a number from 512"),
+            (["--module", "absent"], "--module: there is no file absent"),
+            (["--module", "short"], "short is not an uncompressed kernel module"),
+            (["--qemu", "short"], "short is neither debian, patched nor a QEMU"),
+            (["--migrate", "1"], "--migrate needs --guest"),
+            (["--guest", "--msrs", "msrs"], "--msrs need --migrate"),
             (["--profile", "absent/profile"], "absent/profile: No such file"),
             (["--kernel", "absent"], "absent: No such file"),
             (["--kernel", ROOT / "Makefile"], "Makefile is not a bzImage"),

@@ -54,11 +54,12 @@ def licences(top: Path, tree: Path) -> list[str]:
 
 def strays(top: Path, tree: Path) -> list[str]:
     """A file that the series does not name would be neither built, checked nor mailed."""
-    order = (top / "patches/series").read_text("utf-8-sig", "replace")
-    listed = re.sub(r"(^|\s)#.*", " ", order).split()
-    return [f"{path}: patches/series does not list it" for path in files(top)
+    listed = [order.parent / entry for order in files(top) if order.name == "series"
+              for entry in re.sub(r"(^|\s)#.*", " ",
+                                  (top / order).read_text("utf-8-sig", "replace")).split()]
+    return [f"{path}: no series file lists it" for path in files(top)
             if path.match("patches/*/*.patch") and path.parts[0] == "patches"
-            and str(path.relative_to("patches")) not in listed] + [
+            and path not in listed] + [
         f"{path}: no patch has an 'Adds:' line for it" for path in files(top)
         if path.suffix in (*SUFFIXES, ".rst") and (tree / Path(*path.parts[:2])).is_dir()
         and not (tree / path).exists()]

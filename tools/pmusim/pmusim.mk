@@ -6,7 +6,7 @@ PMUSIM := tools/pmusim
 PACKAGES += g++ patch rsync lz4 xz-utils python3 busybox-static qemu-system-x86
 
 .PHONY: pmusim
-pmusim: $(B)/bin/bochs $(B)/pmusim/firmware $(B)/pmusim/init \
+pmusim: $(B)/bin/bochs $(B)/pmusim/firmware $(B)/pmusim/init $(B)/pmusim/msrs.so \
 	$(patsubst $(PMUSIM)/%.c,$(B)/%,$(wildcard $(PMUSIM)/workloads/*.c))
 
 # The directories are listed so that removing a file rebuilds too.
@@ -26,6 +26,10 @@ $(B)/pmusim/init: $(wildcard $(PMUSIM)/init/*) $(PMUSIM)/bochs/port_abi.h
 	mkdir -p $(@D)
 	gcc -O2 -Wall -Wextra -D_GNU_SOURCE -static -s -o $@ $(filter %.c,$^)
 
+$(B)/pmusim/msrs.so: $(PMUSIM)/migration/msrs.c $(PMUSIM)/init/init.h $(PMUSIM)/bochs/port_abi.h
+	mkdir -p $(@D)
+	gcc -O2 -Wall -Wextra -shared -fPIC -s -o $@ $<
+
 # -O1 turns no call into a jump.  The tests rely on fixed addresses.
 $(B)/workloads/%: $(PMUSIM)/workloads/%.c $(PMUSIM)/workloads/workload.h
 	mkdir -p $(@D)
@@ -42,4 +46,5 @@ test-matrix: $(B)/debian/vmlinuz
 $(B)/debian/vmlinuz:
 	$(STEP) debian "Fetching Debian's kernel" $(PMUSIM)/fetch-debian-kernel $@
 
+include $(PMUSIM)/qemu/qemu.mk
 -include $(PMUSIM)/model/model.mk

@@ -93,6 +93,8 @@ def parse(read: Callable[[str, str], File]) -> list[Topic]:
             raise Error(f"{where}: {entry} is listed twice")
         seen.add(entry)
         name, path = match[1], f"patches/{entry}"
+        if name == "qemu":
+            raise Error(f"{where}: patches/qemu is QEMU's, so give the topic another name")
         patch = parse_patch(path, read, read(path, where).text)
         if not topics or topics[-1].name != name:
             if any(topic.name == name for topic in topics):

@@ -8,7 +8,7 @@
  *   beside    the arguments of what runs meanwhile
  *   modules   the path and the parameters of each module to load first
  *   guest     this is the guest
- *   cue       tell the host when COMMAND starts and ends, for its "beside"
+ *   cue       tell the host when COMMAND starts and ends, for "beside" or a migration
  *   stdin     COMMAND reads the runner's standard input
  *   terminal  the same through a terminal; holds its struct winsize
  *   out       send $OUT back
@@ -136,6 +136,9 @@ static void set_up(void)
 
 static void load_modules(void)
 {
+	if (access("/proc/modules", F_OK))
+		fail("--module", "the host's kernel takes no modules");
+
 	for (char **module = job_argv("/job/modules"); *module; module += 2) {
 		int fd = must(open(module[0], O_RDONLY), module[0]);
 		int error = syscall(SYS_finit_module, fd, module[1], 0) ? errno : 0;
@@ -143,13 +146,12 @@ static void load_modules(void)
 		/* The reason for a failure is in the log. */
 		relay_flush();
 		if (error)
-			fail(module[0], error == ENOSYS ? "the kernel takes no modules" :
-							  strerror(error));
+			fail(module[0], strerror(error));
 		close(fd);
 	}
 }
 
-/* In the guest: let the host start or stop its "beside". */
+/* In the guest: tell the host that COMMAND starts or ends. */
 static void cue_host(void)
 {
 	if (!job_has("/job/cue"))

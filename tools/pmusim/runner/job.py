@@ -5,10 +5,8 @@ import struct
 from argparse import Namespace
 from pathlib import Path
 
-from . import boot, built, modules, rootfs
+from . import boot, built, modules, rootfs, vmm
 from .bochs import TICKS_PER_SECOND
-
-GUEST_RAM = 384 * boot.MIB
 
 BOTH_KERNELS = [
     # The console is slow, so it shows only a crash.  init relays the rest of the log.
@@ -53,24 +51,12 @@ def add_command(root: rootfs.RootFS, options: Namespace) -> None:
 def add_guest(host: rootfs.RootFS, options: Namespace) -> None:
     guest = host.copy()
     guest.add("/job/guest")
-    if options.beside is not None:
+    if options.beside is not None or options.migrate is not None:
         guest.add("/job/cue")
     add_command(guest, options)
     images = boot.lay_out(kernel(options.guest_kernel or "stock"),
-                          kernel_arguments(options.guest_append), guest.archive(), GUEST_RAM, 1)
-
-    host.add_file("/guest/firmware", built("pmusim/firmware"))
-    qemu = [rootfs.QEMU, "-nodefaults", "-no-user-config", "-display", "none", "-no-reboot",
-            "-machine", "microvm,accel=kvm,acpi=off,x-option-roms=off",
-            "-cpu", options.guest_cpu or "host,migratable=off",
-            "-m", f"{GUEST_RAM // boot.MIB}M", "-bios", "/guest/firmware",
-            "-serial", "file:/dev/stderr", "-debugcon", "file:/dev/stdout"]
-    for address, data in images.items():
-        host.add(f"/guest/{address:x}", data)
-        qemu += ["-device", f"loader,file=/guest/{address:x},addr={address},force-raw=on"]
-    if options.guests:
-        qemu = ["/bin/sh", "-c", '"$@" & ' * options.guests + "wait", "sh", *qemu]
-    host.add("/job/vmm", argv(qemu))
+                          kernel_arguments(options.guest_append), guest.archive(), vmm.GUEST_RAM, 1)
+    host.add("/job/vmm", argv(vmm.command(host, options, images)))
 
 
 def host_images(options: Namespace) -> boot.Images:
@@ -80,7 +66,6 @@ def host_images(options: Namespace) -> boot.Images:
         add_guest(root, options)
     else:
         add_command(root, options)
-    rootfs.add_qemu(root)
     if options.profile:
         root.add("/job/symbols")
     if options.beside is not None:
@@ -89,5 +74,7 @@ def host_images(options: Namespace) -> boot.Images:
     words = HOST_KERNEL + (MEDIATED if options.mode == "mediated" else []) + options.append
     if options.module:
         root.add("/job/modules", argv(modules.add(root, options.module, " ".join(words))))
+    # Last, since it may start a long build.
+    vmm.add_programs(root, options)
     return boot.lay_out(host_kernel, kernel_arguments(words), root.archive(),
                         options.memory * boot.MIB, options.smp)

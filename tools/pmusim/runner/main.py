@@ -8,7 +8,7 @@ import tty
 from argparse import Namespace
 from typing import Iterator, Optional
 
-from . import UsageError, job, meter, options, outdir, port
+from . import UsageError, job, meter, migration, options, outdir, port
 from .bochs import Bochs
 from .klog import KernelLog
 from .port import Channel
@@ -18,6 +18,7 @@ TIMED_OUT = 124
 MACHINE_FAILED = 125
 
 GUEST_STOPPED = "the guest stopped before the command ended"
+NOT_MIGRATED = "the command ended before the guest had migrated"
 
 
 def say(message: str) -> None:
@@ -46,6 +47,7 @@ class Run:
         self.guest = KernelLog("guest")
         self.kept = {channel: bytearray() for channel in (Channel.ARCHIVE, Channel.VMM)}
         self.meter = meter.Meter()
+        self.migration = migration.Migration()
         self.statuses: list[int] = []
         self.status: Optional[int] = None
         self.failure: Optional[str] = "the host stopped before the command ended"
@@ -63,6 +65,8 @@ class Run:
                 show(log, text.splitlines())
         elif channel in meter.CHANNELS:
             self.meter.receive(channel, data)
+        elif channel in migration.CHANNELS:
+            self.migration.receive(channel, data, self.meter.command_runs())
         elif channel == Channel.STATUS:
             self.statuses.append(data[0])
             if len(self.statuses) == (self.opts.guests or 1):
@@ -91,11 +95,12 @@ class Run:
             if self.opts.verbose:
                 show(log, console)
 
-    def report_cost(self) -> None:
+    def write_reports(self) -> None:
         if self.opts.stats:
             say(self.meter.stats_line())
         for path, text in ((self.opts.profile, self.meter.profile),
-                           (self.opts.marks, self.meter.marks)):
+                           (self.opts.marks, self.meter.marks),
+                           (self.opts.msrs, self.migration.msrs)):
             try:
                 if path and not self.failure:
                     path.write_text(text())
@@ -103,8 +108,10 @@ class Run:
                 self.failure = f"{path}: {error.strerror}"
 
     def conclude(self) -> int:
+        if self.opts.migrate is not None and not self.migration.in_time:
+            self.failure = self.failure or NOT_MIGRATED
         if self.status is not None:
-            self.report_cost()
+            self.write_reports()
         if self.opts.out and self.status is not None:
             if not outdir.unpack(bytes(self.kept[Channel.ARCHIVE]), self.opts.out):
                 self.failure = f"--out: could not write everything to {self.opts.out}"
@@ -120,7 +127,7 @@ class Run:
                 + ("" if self.meter.readings else ", before the command started"))
             return TIMED_OUT
         if self.failure or self.status is None:
-            log = self.guest if self.failure == GUEST_STOPPED else self.host
+            log = self.guest if self.failure in (GUEST_STOPPED, NOT_MIGRATED) else self.host
             say(f"{self.failure}; the {log.owner}'s log ends with:")
             show(log, log.tail())
             return MACHINE_FAILED
@@ -138,7 +145,7 @@ def main() -> int:
         images = job.host_images(opts)
         if opts.out:
             outdir.prepare(opts.out)
-        for path in opts.profile, opts.marks:
+        for path in opts.profile, opts.marks, opts.msrs:
             if path:
                 path.open("a").close()
         machine = Bochs(opts, images)

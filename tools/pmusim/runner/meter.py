@@ -66,6 +66,9 @@ class Meter:
             self.readings.append(Reading(self.label, counts, self.hotspots.copy()))
             self.label = None
 
+    def command_runs(self) -> bool:
+        return sum(reading.label is None for reading in self.readings) == 1
+
     def symbols(self) -> Symbols:
         return Symbols(self.kallsyms.decode(errors="replace"))
 

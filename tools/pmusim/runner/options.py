@@ -59,6 +59,13 @@ def make_parser() -> argparse.ArgumentParser:
     add("--guest-append", metavar="ARGS", action="append", default=[],
         help="guest kernel arguments")
     add("--guest-cpu", metavar="MODEL", help="QEMU's -cpu (default: host,migratable=off)")
+    add("--qemu", metavar="debian|patched|FILE", default="debian",
+        help="the host's QEMU (default: debian); patched is built on first use")
+    add("--migrate", metavar="SECONDS", type=seconds,
+        help="move the guest to a second QEMU process, this much emulated time into COMMAND")
+    add("--migrate-to", metavar="debian|patched|FILE", help="that QEMU (default: as --qemu)")
+    add("--msrs", metavar="FILE", type=Path,
+        help="write the vCPU's MSRs before and after the migration into FILE")
     add("--beside", metavar="SHELL", help="meanwhile, run this on the host and drop its output")
     add("--add", metavar="FILE", type=Path, action="append", default=[],
         help="put FILE, with its shared libraries, into the working directory")
@@ -95,6 +102,11 @@ def parse() -> argparse.Namespace:
     for name in "kernel", "append", "cpu":
         if getattr(options, f"guest_{name}") not in (None, []) and not options.guest:
             parser.error(f"--guest-{name} needs --guest")
+    if options.migrate is None:
+        if options.migrate_to or options.msrs:
+            parser.error("--migrate-to and --msrs need --migrate")
+    elif not options.guest or options.guests or options.beside is not None:
+        parser.error("--migrate needs --guest, and goes with neither --guests nor --beside")
 
     if not options.memory:
         options.memory = max(DEFAULT_MEMORY, MEMORY_PER_GUEST * (options.guests or 1))

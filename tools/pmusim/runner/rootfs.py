@@ -10,7 +10,6 @@ from pathlib import Path, PurePosixPath
 from . import UsageError, built
 
 LIBRARIES = "/lib/x86_64-linux-gnu"
-QEMU = "qemu-system-x86_64"
 
 
 class RootFS:
@@ -89,11 +88,3 @@ def common(added: list[Path]) -> RootFS:
             raise UsageError(f"--add: {sources[source.name]} and {source} have the same name")
         root.add_program(f"/cwd/{source.name}", source)
     return root
-
-
-def add_qemu(root: RootFS) -> None:
-    root.add_program(f"/bin/{QEMU}", installed(QEMU))
-    # So that a QEMU started by hand can boot a kernel with -kernel.
-    for rom in ("seabios/bios-256k.bin", "seabios/bios-microvm.bin", "qemu/kvmvapic.bin",
-                "qemu/linuxboot_dma.bin"):
-        root.add_file(f"/usr/share/{rom}", Path("/usr/share", rom))

@@ -1,0 +1,186 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Checks of the patched QEMU: leaf 0x23, and the PMU across a migration and a reset."""
+import struct
+import subprocess
+
+import check_runner
+from check_lbr import MIN_SAMPLES, judge_any_branch
+from check_pebs import LOOP_ROUND, precise_ips
+from check_topdown import MAX_POINTS_APART, metrics, shares
+from check_version6 import ROUNDS, SLOT_EVENTS, SLOTS_PER_CYCLE, topdown_counters
+from common import ROOT, Broken, Result, expect
+from perf_check import HIDE_KALLSYMS, check, counts, perf_script
+
+TSC, TSC_HZ = 0x10, 200e6
+DEBUGCTL, DS_AREA, PEBS_ENABLE, PEBS_DATA_CFG, PEBS_BASE = 0x1d9, 0x600, 0x3f1, 0x3f2, 0x3f4
+LBR_SELECT, LBR_FROM, ARCH_LBR_CTL, ARCH_LBR_FROM = 0x1c8, 0x680, 0x14ce, 0x1500
+FIXED_CTR, PERF_METRICS, GP_CFG_C = 0x309, 0x329, 0x1903
+# All other MSRs must stay as they are.  These are the TSC, and Hyper-V's two times.
+CLOCKS = (TSC, 0x40000010, 0x40000020)
+
+# Seconds into COMMAND, by when perf has started its workload
+MIGRATE_AT = "0.3"
+# Each outlasts a migration.
+LONG_RUN = {"branches": 30000000, "coinflip": 40000000, "loop": 50000000}
+SHORT_RUN = 1000000
+
+
+def cpu_of(machine):
+    return next(word[len("--cpu="):] for word in machine.argv[1:] if word.startswith("--cpu="))
+
+
+def extra_msrs(cpu):
+    """A valid value for each of the MSRs that complete an event's selector."""
+    return {0x1a6: 0x10001, 0x1a7: 0x10002, 0x3f6: 30} | (
+        {0x1328: 1, 0x1329: 2} if cpu == "cwf" else {0x3f7: 0x13})
+
+
+def write_msrs(values):
+    return "".join("printf '" + "".join(f"\\x{byte:02x}" for byte in struct.pack("<Q", value))
+                   + f"' | dd of=/dev/cpu/0/msr bs=8 seek={index} oflag=seek_bytes conv=notrunc\n"
+                   for index, value in values.items())
+
+
+def migrate(machine, script):
+    """Returns what the script left, and each MSR's values before and after the migration."""
+    process = subprocess.run([*machine.argv, "--guest", f"--migrate={MIGRATE_AT}", "--msrs=msrs",
+                              "--out=.", "--", "sh", "-ec", f"{HIDE_KALLSYMS}cd $OUT\n{script}"],
+                             capture_output=True, text=True, **machine.settings)
+    if process.returncode:
+        raise Broken(f"status {process.returncode}\n{process.stderr}")
+    result = Result(cpu_of(machine), machine.directory)
+    lines = [[int(word, 16) for word in line.split()] for line in result.text("msrs").splitlines()]
+    return result, {index: values for index, *values in lines}
+
+
+def expect_unchanged(msrs, *in_use):
+    if idle := [hex(index) for index in in_use if not msrs[index][0]]:
+        raise Broken(f"the migration came while these were zero: {idle}")
+    changed = [f"{index:#x}: {before:#x} -> {after:#x}"
+               for index, (before, after) in msrs.items()
+               if before != after and index not in CLOCKS]
+    expect(not changed, f"{len(changed)} MSRs changed: {', '.join(changed)}")
+    return f"{len(msrs.keys() - CLOCKS)} MSRs unchanged"
+
+
+@check_runner.check
+def migrate_precise(machine):
+    """The same process is sampled afterwards, exactly and with true branch records."""
+    cpu = cpu_of(machine)
+    result, msrs = migrate(machine, write_msrs(extra_msrs(cpu)) + "perf record -e cycles:ppp -b "
+                           f"-F 500 -m 8M branches {LONG_RUN['branches']}")
+    summary = expect_unchanged(
+        msrs, DEBUGCTL, *extra_msrs(cpu),
+        *([LBR_FROM] if cpu == "icx" else [ARCH_LBR_CTL, ARCH_LBR_FROM]),
+        *([PEBS_BASE] if cpu == "cwf" else [DS_AREA, PEBS_ENABLE, PEBS_DATA_CFG]))
+    samples = len(precise_ips(result))
+    stacks = judge_any_branch(result)
+
+    # perf's clock starts after the TSC does, so these samples are surely the destination's.
+    later = len(perf_script(result, "ip", f"--time={msrs[TSC][1] / TSC_HZ:f},").split())
+    expect(later >= max(MIN_SAMPLES, samples / 5), f"only {later} of {samples} samples came later")
+    return f"{summary}; {samples} exact samples, {later} of them later; {stacks}"
+
+
+@check_runner.check
+def migrate_topdown(machine):
+    """A run that is migrated has the slots and the shares of one that is not."""
+    group = ",".join(["slots", *(f"topdown-{metric}" for metric in metrics(cpu_of(machine)))])
+    stat = f"perf stat -x, -e '{{{group}}}' -o"
+    result, msrs = migrate(machine, f"{stat} moved coinflip {LONG_RUN['coinflip']}\n"
+                                    f"{stat} still coinflip {SHORT_RUN}")
+    summary = expect_unchanged(msrs, FIXED_CTR + 3, PERF_METRICS)
+
+    ratio = (counts(result, "moved")["slots"] / LONG_RUN["coinflip"]
+             / (counts(result, "still")["slots"] / SHORT_RUN))
+    expect(abs(ratio - 1) < 0.05, f"{ratio:.3f} times the slots for each round")
+    still = shares(result, "still")
+    worst = max(abs(share - still[metric]) for metric, share in shares(result, "moved").items())
+    expect(worst <= MAX_POINTS_APART, f"a share is {worst:.1f} points off")
+    return f"{summary}; {ratio:.3f} times the slots; shares within {worst:.1f} points"
+
+
+def count_slots(name, rounds):
+    return (f"perf stat -x, -o {name} -e '{{cycles,{','.join(SLOT_EVENTS.values())}}}:u' "
+            f"{name} {rounds}\n")
+
+
+@check_runner.check
+def migrate_topdown_counters(machine):
+    """Had a counter lost its count, the kinds of slot would no longer add up."""
+    result, msrs = migrate(machine, count_slots("coinflip", LONG_RUN["coinflip"])
+                           + count_slots("loop", ROUNDS))
+    summary = expect_unchanged(msrs, FIXED_CTR + 4, FIXED_CTR + 5, FIXED_CTR + 6)
+    return f"{summary}; {topdown_counters(result)}"
+
+
+@check_runner.check
+def migrate_counting(machine):
+    """What every QEMU migrates: so this also runs from one whose stream has nothing new."""
+    result, _ = migrate(machine, f"perf stat -x, -o stat -e instructions:u loop {LONG_RUN['loop']}")
+    found, wanted = counts(result, "stat")["instructions:u"], LONG_RUN["loop"] * LOOP_ROUND
+    expect(0 <= found - wanted < wanted / 10000, f"{found} instructions, not {wanted}")
+    return f"{found} instructions"
+
+
+@check_runner.check
+def migrate_too_late(machine):
+    process = machine.run("--guest", "--migrate=5", "--", "true", status=125)
+    check_runner.holds(process.stderr, "^pmusim: the command ended before the guest had migrated")
+
+
+@check_runner.check
+def reset(machine):
+    """The second boot of reset_rom.S finds zero in the MSRs that the first one set."""
+    cpu = cpu_of(machine)
+    values = {DEBUGCTL: 0x800} | extra_msrs(cpu) | (
+        {LBR_SELECT: 1, LBR_FROM + 31: 0x1234} if cpu == "icx" else
+        {ARCH_LBR_CTL: 0x6, ARCH_LBR_FROM + 31: 0x1234}) | (
+        {FIXED_CTR + 6: 7, PEBS_BASE: 0x100000, GP_CFG_C + 4: 5} if cpu == "cwf" else
+        {FIXED_CTR + 3: 7, PERF_METRICS: 0xff, DS_AREA: 0x1000, PEBS_ENABLE: 1, PEBS_DATA_CFG: 1})
+    table = ",".join(f"{index},{value}" for index, value in values.items())
+    subprocess.run(["gcc", "-c", f"-DMSRS={table}", "-o", "rom", ROOT / "tests/reset_rom.S"],
+                   check=True, **machine.settings)
+    subprocess.run(["objcopy", "-O", "binary", "-j", ".text", "rom"], check=True,
+                   **machine.settings)
+
+    output = machine.run("--add=rom", "--", "sh", "-c", f"""mkfifo port
+        qemu-system-x86_64 -nodefaults -display none -cpu host,migratable=off -bios rom \\
+            -machine microvm,accel=kvm,acpi=off,x-option-roms=off -debugcon file:port &
+        head -c {2 * 8 * len(values)} port""").stdout
+    pairs = list(struct.iter_unpack("<II", output))
+    if pairs[:len(values)] != [(0, value) for value in values.values()]:
+        raise Broken(f"the first boot printed {pairs}")
+    kept = [hex(index) for index, (found, _) in zip(values, pairs[len(values):], strict=True)
+            if found]
+    expect(not kept, f"these outlived the reset: {kept}")
+    return f"{len(values)} MSRs cleared"
+
+
+@check("for n in 0 1 3 4 5; do dd if=/dev/cpu/0/cpuid of=leaf.$n bs=16 count=1 "
+       "iflag=skip_bytes skip=$((n << 32 | 0x23)); done", needs_reference=True)
+def extended_leaf(result, host):
+    """Leaf 0x23 has the host's counters, events and PEBS counters, and no more than the host's."""
+    found, wanted = ({n: struct.unpack("<4I", (side.directory / f"leaf.{n}").read_bytes())
+                      for n in (0, 1, 3, 4, 5)} for side in (result, host))
+    expect(found[0][0] == 0b111011, f"the sub-leaves are {found[0][0]:#b}")
+    for n in 1, 3, 5:
+        expect(found[n] == wanted[n], f"sub-leaf {n} is {found[n]}, and {wanted[n]} on the host")
+    for n in 0, 4:
+        expect(any(found[n]) and not any(mine & ~its for mine, its in zip(found[n], wanted[n])),
+               f"sub-leaf {n} is {found[n]}, and {wanted[n]} on the host")
+
+
+def slot_shares(result, name):
+    found = counts(result, name)
+    slots = found["cycles:u"] * SLOTS_PER_CYCLE
+    return [100 * found[f"{event}:u"] / slots for event in SLOT_EVENTS.values()]
+
+
+@check(count_slots("loop", ROUNDS) + count_slots("coinflip", ROUNDS), needs_reference=True)
+def topdown_counters_like_host(result, host):
+    summary = topdown_counters(result)
+    worst = max(abs(mine - its) for name in ("loop", "coinflip")
+                for mine, its in zip(slot_shares(result, name), slot_shares(host, name)))
+    expect(worst <= MAX_POINTS_APART, f"a share is {worst:.1f} points from the host's")
+    return f"{summary}; at most {worst:.1f} points from the host"

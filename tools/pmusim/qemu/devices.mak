@@ -1,0 +1,5 @@
+# SPDX-License-Identifier: GPL-2.0-only
+# The devices of the machine that runner/vmm.py asks for.
+CONFIG_MICROVM=y
+CONFIG_ISA_DEBUG=y
+CONFIG_GENERIC_LOADER=y
