@@ -16,7 +16,7 @@ endif
 
 # The user's settings reach recipes through the environment, so that they stay
 # text, and under other names, since kbuild has its own idea of V.
-SETTINGS := LINUX BOCHS SPARSE SIGNOFF V
+SETTINGS := LINUX BOCHS SPARSE QEMU SIGNOFF V CONFIG
 $(foreach name,$(SETTINGS),$(eval export VPMU_$(name) ?= $$(value $(name))))
 unexport $(SETTINGS)
 MAKEOVERRIDES :=
@@ -42,14 +42,17 @@ TEST_PACKAGES := flake8 git-email libmailtools-perl libnuma-dev mypy python3-git
 
 # The included files add to these.  FULL_SUITES are too slow for "make test".
 QUICK_SUITES := test-build test-lint test-tools pmusim-unit
-FULL_SUITES := test-matrix-full
+FULL_SUITES := test-matrix-full test-mails
 
 include tools/series/linux.mk
 include tools/pmusim/pmusim.mk
 include tools/bench/bench.mk
+include tools/kit/kit.mk
+include tools/series/deb.mk
 include tests/stress.mk
 
-.PHONY: all demo bench test test-full lint selftests tree export patches apply help programs FORCE
+.PHONY: all demo bench test test-full lint selftests tree export patches apply deb kit help
+.PHONY: programs FORCE
 
 # Packages come first, so each of these goes on in a second make.
 all: ## build all that pmusim needs
@@ -83,15 +86,31 @@ tree: $(B)/src/linux.id ## assemble the series as a git tree in build/linux
 export: ## write the commits of build/linux back into the checkout
 	tools/series/export $(B)/linux
 
+# Linux's come first, so that they do not depend on a download of QEMU.
+MAIL := tools/series/mail --signoff="$$VPMU_SIGNOFF" --version="$$VPMU_V"
 patches: tree ## write mails into build/patches; SIGNOFF=1 signs off, V=2 marks a version
-	tools/series/mail --signoff="$$VPMU_SIGNOFF" --version="$$VPMU_V" $(B)/linux $(B)/patches
+	$(MAIL) $(B)/linux $(B)/patches
+ifneq ($(wildcard patches/qemu/series),)
+	$(MAKE) $(B)/src/qemu.id
+	$(MAIL) --qemu $(B)/src/qemu $(B)/patches
+endif
 
 apply: ## put the series on a new branch of your kernel tree, LINUX=DIR
 	tools/series/apply -- $(B)/linux "$$VPMU_LINUX"
 
+deb: ## build a host kernel's packages in build/deb, from your own CONFIG=FILE
+	tools/series/packages $(PACKAGES) $(DEB_PACKAGES)
+	tools/series/host-config -- "$$VPMU_CONFIG"
+	$(MAKE) deb-packages
+
+kit: ## build the archive that checks a real Intel host
+	tools/series/packages $(PACKAGES) $(TEST_PACKAGES)
+	$(MAKE) $(KIT_ARCHIVE)
+	echo 'Unpack $(KIT_ARCHIVE) on the host, and run kvm-vpmu-kit/check'
+
 help: ## list the targets
 	sed -n 's/^\([a-z-]*\):.* ## /\1\t/p' Makefile | expand -t 11 | sed 's/^/make /'
-	echo 'LINUX=, BOCHS= and SPARSE= take a tree, tarball or git URL in place of a download.'
+	echo 'LINUX=, BOCHS=, SPARSE= and QEMU= take a tree, tarball or git URL in place of a download.'
 
 programs: $(B)/stock/bzImage $(B)/patched/bzImage $(B)/bin/perf pmusim
 	:
@@ -107,7 +126,7 @@ $(B)/bin/sparse: $(B)/src/sparse.id
 	+$(STEP) sparse 'Building sparse' $(MAKE) -C $(B)/src/sparse sparse
 	install -D $(B)/src/sparse/sparse $@
 
-.PHONY: test-build test-lint test-tools test-matrix test-matrix-full
+.PHONY: test-build test-lint test-tools test-mails test-matrix test-matrix-full
 
 # The suites run in turn.  So whatever they need is made in this one, where a
 # download or a job for a single core has others to run beside.
@@ -120,6 +139,9 @@ test-lint: $(B)/linux/.lint/.config $(B)/bin/sparse
 
 test-tools:
 	tools/series/tests/run
+
+test-mails: tree $(B)/src/qemu.id
+	tests/mails
 
 test-matrix-full: $(B)/rt/bzImage
 	$(MAKE) test-matrix MATRIX_OPTIONS=--full

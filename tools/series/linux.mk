@@ -16,7 +16,8 @@ $(B)/linux/.lint/.config: tools/lint/kernel.config
 
 # Two savings cost only detail in warnings, which "make lint" has in full:
 # compiling the text that ccache has preprocessed, and not tracking macros.
-KBUILD := O=.obj CCACHE_NOCPP2=1 KCFLAGS=-ftrack-macro-expansion=0 LOCALVERSION= \
+KBUILD_QUICK := CCACHE_NOCPP2=1 KCFLAGS=-ftrack-macro-expansion=0
+KBUILD := O=.obj $(KBUILD_QUICK) LOCALVERSION= \
 	KBUILD_BUILD_USER=kvm-vpmu KBUILD_BUILD_HOST=pmusim KBUILD_BUILD_VERSION=1 \
 	KBUILD_BUILD_TIMESTAMP=1970-01-01
 
@@ -60,26 +61,32 @@ $(B)/bin/perf: $(B)/src/linux.id
 
 # The selftests: all that the series adds, and those of Linux's that the matrix runs.
 
-KVM_TESTS := $(B)/linux/tools/testing/selftests/kvm
-KVM_GIT := git -C $(KVM_TESTS)
+KSELFTESTS := $(B)/linux/tools/testing/selftests
 UAPI := $(ABS)/obj/headers/usr/include
 IN_TABLE = $(shell sed -n 's/^[^#]*selftest:\(\w*\).*/\1.c/p' tests/table)
-SELFTESTS = $(patsubst %.c,$(ABS)/obj/selftests/%,$(sort $(shell \
-	$(KVM_GIT) diff --relative --name-only --no-renames --diff-filter=A base -- '*.c' ':!lib'; \
-	$(KVM_GIT) ls-files -co -- $(IN_TABLE) $(IN_TABLE:%=x86/%))))
-PERF_SELFTESTS = $(patsubst %.c,$(ABS)/obj/selftests/%,$(shell \
-	$(KVM_GIT)/../perf_events ls-files -co -- $(IN_TABLE)))
+
+# Each of these takes a folder of selftests, and gives programs in it.
+added-tests = $(basename $(shell git -C $(KSELFTESTS)/$1 diff --relative --name-only \
+	--no-renames --diff-filter=A base -- '*.c' ':!lib'))
+needed-tests = $(sort $(call added-tests,$1) $(basename $(shell \
+	git -C $(KSELFTESTS)/$1 ls-files -co -- $(IN_TABLE) $(IN_TABLE:%=x86/%))))
+
+# These take the name of a folder in build/obj, one of the above, and options for make.
+selftests-in = $(addprefix $(ABS)/obj/$1/,$(call $2,kvm) $(call $2,perf_events))
+define build-selftests
+mkdir -p $(B)/obj/$1
++$(STEP) -n 100 $1 'Building the $(subst -, ,$1)' $(MAKE) -C $(KSELFTESTS)/kvm $3 \
+	OUTPUT=$(ABS)/obj/$1 LINUX_HDR_PATH=$(UAPI) KHDR_INCLUDES='-isystem $(UAPI)' \
+	EXTRA_CFLAGS='-g0 -Werror' $(addprefix $(ABS)/obj/$1/,$(call $2,kvm))
++$(STEP) perf-$1 "Building perf's $(subst -, ,$1)" $(MAKE) -C $(KSELFTESTS)/perf_events $3 \
+	OUTPUT=$(ABS)/obj/$1 KHDR_INCLUDES='-isystem $(UAPI)' USERCFLAGS=-Werror \
+	$(addprefix $(ABS)/obj/$1/,$(call $2,perf_events))
+endef
 
 $(B)/selftests.id: $(B)/linux.id tools/series/linux.mk tests/table
 	+$(STEP) -n 1050 headers 'Installing the UAPI headers' \
 		$(MAKE) -C $(B)/linux O=$(ABS)/obj/headers headers
-	mkdir -p $(B)/obj/selftests $(B)/selftests
-	+$(STEP) -n 100 selftests 'Building the selftests' $(MAKE) -C $(KVM_TESTS) \
-		OUTPUT=$(ABS)/obj/selftests LINUX_HDR_PATH=$(UAPI) KHDR_INCLUDES='-isystem $(UAPI)' \
-		EXTRA_CFLAGS='-g0 -Werror' $(SELFTESTS)
-	+$(if $(PERF_SELFTESTS),$(STEP) perf-selftests "Building perf's selftests" \
-		$(MAKE) -C $(KVM_TESTS)/../perf_events OUTPUT=$(ABS)/obj/selftests \
-		KHDR_INCLUDES='-isystem $(UAPI)' USERCFLAGS=-Werror $(PERF_SELFTESTS))
+	$(call build-selftests,selftests,needed-tests)
 	rm -f $(B)/selftests/*
-	install $(SELFTESTS) $(PERF_SELFTESTS) $(B)/selftests
+	install -D -t $(B)/selftests $(call selftests-in,selftests,needed-tests)
 	touch $@

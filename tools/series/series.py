@@ -2,7 +2,7 @@
 """The series as the checkout holds it: patches/, and our files at their kernel paths."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from email.utils import format_datetime, parsedate_to_datetime
@@ -12,6 +12,7 @@ from typing import NamedTuple
 from common import Error, decode, is_executable
 
 SERIES = "patches/series"
+QEMU_SERIES = "patches/qemu/series"
 SERIES_HEADER = """\
 # SPDX-License-Identifier: GPL-2.0-only
 # The order of the patches.  "make export" rewrites this file.
@@ -79,14 +80,18 @@ def parse_patch(path: str, read: Callable[[str, str], File], text: str) -> Patch
                  "".join(diff), path)
 
 
+def entries(read: Callable[[str, str], File], path: str) -> Iterator[tuple[str, str]]:
+    """What a file of quilt's lists, and where."""
+    for number, line in enumerate(read(path, "the series").text.split("\n"), 1):
+        if entry := re.sub(r"(^|\s)#.*", "", line).strip():
+            yield entry, f"{path}:{number}"
+
+
 def parse(read: Callable[[str, str], File]) -> list[Topic]:
     """READ takes a path, and the place that names it."""
     topics: list[Topic] = []
     seen = set()
-    for number, line in enumerate(read(SERIES, "the series").text.split("\n"), 1):
-        where = f"{SERIES}:{number}"
-        if not (entry := re.sub(r"(^|\s)#.*", "", line).strip()):
-            continue
+    for entry, where in entries(read, SERIES):
         if not (match := re.fullmatch(rf"({TOPIC_NAME})/[^/\s]+", entry)):
             raise Error(f"{where}: expected TOPIC/NAME.patch, not {entry!r}")
         if entry in seen:
@@ -106,10 +111,8 @@ def parse(read: Callable[[str, str], File]) -> list[Topic]:
     return topics
 
 
-def load(checkout: Path) -> tuple[list[Topic], dict[str, File]]:
-    """The series, and all the files that it consists of."""
-    files = {}
-
+def reader(checkout: Path, files: dict[str, File]) -> Callable[[str, str], File]:
+    """A READ for parse(), which notes in FILES what it has read."""
     def read(path: str, where: str) -> File:
         if path.startswith("/") or {"", ".", "..", ".git"} & set(path.split("/")):
             raise Error(f"{where}: {path} is not a plain path inside the checkout")
@@ -118,7 +121,22 @@ def load(checkout: Path) -> tuple[list[Topic], dict[str, File]]:
         files[path] = file
         return file
 
-    return parse(read), files
+    return read
+
+
+def load(checkout: Path) -> tuple[list[Topic], dict[str, File]]:
+    """The series, and all the files that it consists of."""
+    files: dict[str, File] = {}
+    return parse(reader(checkout, files)), files
+
+
+def load_qemu(checkout: Path) -> Topic:
+    read = reader(checkout, {})
+    paths = [(f"patches/qemu/{entry}", where) for entry, where in entries(read, QEMU_SERIES)]
+    if not paths:
+        raise Error(f"{QEMU_SERIES} names no patch")
+    return Topic("qemu", tidy(read(cover_path("qemu"), QEMU_SERIES).text),
+                 [parse_patch(path, read, read(path, where).text) for path, where in paths])
 
 
 def read_file(checkout: Path, path: str) -> File | None:

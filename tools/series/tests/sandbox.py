@@ -31,8 +31,8 @@ bzImage:
     "kvm/x86.c": "x86\n",
     "scripts/get_maintainer.pl": """\
 #!/bin/sh
-echo '"Zoë Keeper, Jr." <keeper@example.org> (maintainer:KVM (x86))'
-echo 'kvm@example.org (open list:KVM)'
+echo '"Zoë Keeper, Jr." <keeper@example.org>'
+case $* in *--no-l*) ;; *) echo kvm@example.org ;; esac
 """,
 }
 

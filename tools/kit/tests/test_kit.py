@@ -1,0 +1,152 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The kit's scripts, on hosts that pmusim cannot be and with selftests that misbehave."""
+
+import os
+import shutil
+import subprocess
+import unittest
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+PROJECT = Path(__file__).resolve().parents[3]
+
+# A patched Ice Lake server, as "facts" describes pmusim's.
+HOST = {
+    "cpu.intel": 1, "cpu.vmx": 1, "cpu.version": 5, "flag.vmx": 1, "flag.ept": 1, "flag.pebs": 1,
+    "perf.driver": 1, "perf.slots": 1, "perf.branches": 32, "kvm.enable_pmu": "Y",
+    "kvm_intel.ept": "Y", "kvm_intel.enable_mediated_pmu": "N",
+    "kvm_intel.enable_extended_pmu": "Y", "kvm.version": 5, "kvm.lbr": "legacy",
+    "kvm.topdown": "PERF_METRICS", "kvm.pebs": "adaptive",
+}
+SELFTESTS = {
+    "good": "echo ok 1 a; echo ok 2 b",
+    "plain": "true",
+    "absent": "echo '1..0 # SKIP - No such hardware'; exit 4",
+    "mixed": "echo ok 1 a; echo 'ok 2 b # SKIP Too few CPUs'",
+    "bad": "echo ok 1 a; echo not ok 2 b; exit 1",
+    "crash": "echo ok 1 a; kill -KILL $$",
+    "noisy": "echo '[2] WARNING: pmu.c:1' >>log",
+    "sysctl": 'echo "ok 1 given [$*]"',
+    "hotplug": "touch offline",
+}
+EFFECTS = {"sysctl": "throttle lowers a rate", "hotplug": "all takes CPUs offline"}
+
+
+class Kit(unittest.TestCase):
+    def setUp(self):
+        self.tmp = Path(self.enterContext(TemporaryDirectory()))
+        self.kit = self.tmp / "it's a kit"
+        shutil.copytree(PROJECT / "build/kit", self.kit)
+        self.script("bin/id", "echo 0")
+        self.script("bin/dmesg", "cat log")
+        (self.tmp / "log").write_text("[1] WARNING: from before\n")
+        for name, text in SELFTESTS.items():
+            self.script(self.kit / "selftests" / name, text)
+        (self.kit / "selftests.list").write_text(
+            "".join(f"{name} {EFFECTS.get(name, '')}\n" for name in SELFTESTS))
+
+    def script(self, name, text):
+        (self.tmp / name).parent.mkdir(exist_ok=True)
+        (self.tmp / name).write_text(f"#!/bin/sh\n{text}\n")
+        (self.tmp / name).chmod(0o755)
+
+    def host(self, changes={}):
+        lines = [f"{name} {value}" for name, value in (HOST | changes).items() if value is not None]
+        self.script(self.kit / "facts", "\n".join(["cat <<END", *lines, "END"]))
+
+    def start(self, *args):
+        return subprocess.run([self.kit / "check", *args], cwd=self.tmp, timeout=200, text=True,
+                              env={"PATH": f"{self.tmp}/bin:{os.environ['PATH']}"},
+                              stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+
+    def check(self, status, *args, says=()):
+        report = self.tmp / "a report"
+        report.unlink(missing_ok=True)
+        result = self.start("--report", report, *args)
+        self.assertEqual(result.returncode, status, result.stdout)
+        for text in says:
+            self.assertRegex(result.stdout, text)
+            if status != 2:
+                self.assertRegex(report.read_text(), text)
+        return result.stdout
+
+    def test_this_machine_is_told_if_it_lacks_vmx(self):
+        output = self.start("--no-tests").stdout
+        self.assertEqual(any(text in output for text in ("no VMX", "VMX is off", "not Intel's")),
+                         "vmx" not in Path("/proc/cpuinfo").read_text().split(), output)
+        self.assertEqual(len(list(self.tmp.glob("kvm-vpmu-report-*.txt"))), 1)
+
+    def test_an_obstacle_is_named_and_no_test_runs(self):
+        for changes, cause in (
+                ({"cpu.intel": 0}, "not Intel's"),
+                ({"cpu.vmx": 0, "cpu.version": 0, "cpu.virtual": 1},
+                 "no VMX: this is a virtual machine.*\n.*no PMU: this is a virtual machine"),
+                ({"flag.vmx": None}, "enable VT-x in the firmware"),
+                ({"cpu.hybrid": 1, "perf.driver": None}, "hybrid"),
+                ({"perf.driver": None}, "perf does not drive the PMU"),
+                ({"kvm_intel.ept": None}, "modprobe kvm_intel"),
+                ({"kvm.enable_pmu": "N", "kvm.version": 0}, "kvm.enable_pmu is 0"),
+                ({"kvm.errno": 2, "kvm.error": "/dev/kvm: gone"}, "not work: /dev/kvm: gone")):
+            self.host(changes)
+            self.check(4, says=[cause, "No selftest was run"])
+
+    def test_a_missing_feature_has_its_cause(self):
+        arch_pebs = {"cpu.version": 6, "cpu.arch_pebs": 1, "kvm.version": 6, "kvm.pebs": None,
+                     "kvm_intel.enable_mediated_pmu": "Y"}
+        for changes, cause in (
+                ({"kvm.pebs": None}, r"PEBS\) +no: the CPU's PEBS is not safe under EPT"),
+                ({"kvm.pebs": None, "kvm_intel.ept": "N", "flag.ept": None}, "CPU has no EPT"),
+                (arch_pebs, "VMX cannot translate PEBS addresses"),
+                ({"kvm.lbr": None, "cpu.arch_lbr": 1}, "cannot switch IA32_LBR_CTL"),
+                ({"kvm.topdown": None}, "Topdown +no: the cause is unknown"),
+                ({}, "QEMU is not installed")):
+            self.host(changes)
+            self.check(0, "--no-tests", says=[cause])
+
+    def test_a_skip_is_not_a_pass(self):
+        self.host()
+        self.check(0, "good", "plain", "absent", "mixed", says=[
+            "passed +good +2", "skipped +absent +No such hardware",
+            "partly +mixed +1 passed, 1 skipped.*Too few CPUs", "\n4 passed, 0 failed, 2 skipped"])
+        self.check(4, "absent", says=["\n0 passed, 0 failed, 1 skipped"])
+
+    def test_a_failure_a_crash_and_a_new_warning_count(self):
+        self.host()
+        self.check(1, "bad", "crash", "good", says=["FAILED +bad", "FAILED +crash.*status 137",
+                                                    "\n4 passed, 2 failed, 0 skipped"])
+        self.assertIn("not ok 2 b", (self.tmp / "a report").read_text())
+        self.check(1, "noisy", says=["FAILED +the kernel's log"])
+        self.assertNotIn("from before", (self.tmp / "a report").read_text())
+
+    def test_what_changes_the_host_runs_only_when_asked(self):
+        self.host()
+        self.check(0, "sysctl", "hotplug", says=["left out +hotplug +all: it takes CPUs offline"])
+        self.assertIn("given [-T throttle]", (self.tmp / "a report").read_text())
+        self.assertFalse((self.tmp / "offline").exists())
+        self.check(0, "--intrusive", "sysctl", "hotplug")
+        self.assertIn("given []", (self.tmp / "a report").read_text())
+        self.assertTrue((self.tmp / "offline").exists())
+
+    def test_the_selftests_need_the_series_and_root(self):
+        self.host({"kvm_intel.enable_extended_pmu": None})
+        self.check(4, "good", says=["without the series", "provoke the bugs"])
+        self.check(0, "good", "--intrusive")
+        self.host({"kvm_intel.enable_extended_pmu": "N"})
+        self.check(4, "good", says=["need kvm_intel.enable_extended_pmu=1"])
+        self.script("bin/id", "echo 1000")
+        self.check(4, "good", "--intrusive", says=["need root"])
+
+    def test_bad_options_are_refused_and_overwrite_nothing(self):
+        self.host()
+        self.check(2, "--all", says=["unknown option --all"])
+        self.check(2, "--cpu", says=["--cpu needs a value"])
+        self.check(2, "../facts", says=["no test named"])
+        self.check(2, "--report=no/such/file", says=["cannot write"])
+        self.check(2, "--report=log", says=["log exists already"])
+        self.assertIn("from before", (self.tmp / "log").read_text())
+
+    def test_an_unlisted_selftest_is_not_packed(self):
+        result = subprocess.run(["tools/kit/pack", self.tmp / "kit.tar.xz", "tree", "x86/new_test"],
+                                cwd=PROJECT, capture_output=True, text=True)
+        self.assertEqual(result.returncode, 1)
+        self.assertIn("add new_test to tools/kit/selftests.list", result.stderr)

@@ -1,0 +1,13 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The CPUID leaves that describe a PMU, in the order in which guest.S sends them. */
+#ifndef KIT_VIEW_H
+#define KIT_VIEW_H
+
+#define LEAVES		0, 1, 7, 7, 0xa, 0x1c, 0x23, 0x23
+#define SUBLEAVES	0, 0, 0, 1, 0,   0,    0,    1
+#define NR_LEAVES	8
+
+#define LEAF1_ECX_PDCM		15
+#define MSR_PERF_CAPABILITIES	0x345
+
+#endif

@@ -1,0 +1,19 @@
+# SPDX-License-Identifier: GPL-2.0-only
+# The host kernel's packages, from the user's configuration.
+
+# What bindeb-pkg asks for, and what distributions' configurations do: without
+# pahole, kbuild would drop BTF and say nothing.
+DEB_PACKAGES := cpio debhelper kmod libdw-dev libssl-dev openssl pahole rsync zstd
+DEB_DIR := deb
+
+# Kbuild leaves the packages beside the objects' folder.  That of the debug
+# information would take longest, and linux-libc-dev would replace the system's.
+.PHONY: deb-packages
+deb-packages: $(B)/linux.id
+	tools/series/host-config --into $(B)/linux .obj/deb $(B)/$(DEB_DIR)/config.changes -- "$$VPMU_CONFIG"
+	rm -f $(B)/linux/.obj/linux-*
+	+$(STEP) deb 'Building the kernel and its packages' \
+		env DEB_BUILD_PROFILES=pkg.linux-upstream.nokerneldbg DEB_BUILD_OPTIONS=terse \
+		$(MAKE) -C $(B)/linux O=.obj/deb $(KBUILD_QUICK) LOCALVERSION=-vpmu bindeb-pkg
+	cd $(B)/linux/.obj && for deb in linux-[hi]*.deb; do \
+		mv "$$deb" $(ABS)/$(DEB_DIR) && echo "$(B)/$(DEB_DIR)/$$deb"; done
