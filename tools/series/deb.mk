@@ -8,12 +8,21 @@ DEB_DIR := deb
 
 # Kbuild leaves the packages beside the objects' folder.  That of the debug
 # information would take longest, and linux-libc-dev would replace the system's.
-.PHONY: deb-packages
+.PHONY: deb-packages test-deb
 deb-packages: $(B)/linux.id
-	tools/series/host-config --into $(B)/linux .obj/deb $(B)/$(DEB_DIR)/config.changes -- "$$VPMU_CONFIG"
+	tools/series/host-config --into $(B)/linux .obj/$(DEB_DIR) $(B)/$(DEB_DIR)/config.changes \
+		-- "$$VPMU_CONFIG"
 	rm -f $(B)/linux/.obj/linux-*
-	+$(STEP) deb 'Building the kernel and its packages' \
+	+$(STEP) $(DEB_DIR) 'Building the kernel and its packages' \
 		env DEB_BUILD_PROFILES=pkg.linux-upstream.nokerneldbg DEB_BUILD_OPTIONS=terse \
-		$(MAKE) -C $(B)/linux O=.obj/deb $(KBUILD_QUICK) LOCALVERSION=-vpmu bindeb-pkg
+		$(MAKE) -C $(B)/linux O=.obj/$(DEB_DIR) $(KBUILD_QUICK) LOCALVERSION=-vpmu bindeb-pkg
 	cd $(B)/linux/.obj && for deb in linux-[hi]*.deb; do \
-		mv "$$deb" $(ABS)/$(DEB_DIR) && echo "$(B)/$(DEB_DIR)/$$deb"; done
+		mv "$$deb" $(ABS)/$(DEB_DIR) && echo "$(B)/$(DEB_DIR)/$$deb" || exit; done
+
+# The debug kernel has KVM as modules, and ccache has its objects.
+FULL_SUITES += test-deb
+FULL_PACKAGES += $(DEB_PACKAGES)
+test-deb: programs $(B)/debug/bzImage
+	rm -rf $(B)/deb-test
+	VPMU_CONFIG=$(B)/linux/.obj/debug/.config $(MAKE) deb-packages DEB_DIR=deb-test
+	tests/deb $(B)/deb-test

@@ -21,6 +21,10 @@ tinyconfig:
 \tmkdir -p $(O) && echo CONFIG_TINY=y >$(O)/$(KCONFIG_CONFIG)
 olddefconfig:
 \tsed -i /UNKNOWN/d $(O)/$(KCONFIG_CONFIG)
+\tif grep -q NO_APIC $(O)/$(KCONFIG_CONFIG); then sed -i /KVM/d $(O)/$(KCONFIG_CONFIG); fi
+bindeb-pkg:
+\tcp $(O)/.config $(O)/../linux-image-7.3.8$(LOCALVERSION).deb
+\ttouch $(O)/../linux-libc-dev.deb
 bzImage:
 \ttest -z "$(findstring checkout,$(PWD))"
 \tmkdir -p $(O)/arch/x86/boot && cat kvm/*.c >$(O)/arch/x86/boot/bzImage

@@ -98,7 +98,8 @@ class Build(Sandbox):
         replace(self.top / "Makefile", "matrix: programs $(B)/selftests.id", "matrix:")
         replace(self.top / "Makefile", "full: $(B)/rt/bzImage", "full:")
         for target, options in (("test", ""), ("test-full", "--full")):
-            self.assertEqual(self.make(target, "PACKAGES=dpkg", "TEST_PACKAGES=", "QUICK_SUITES="),
+            self.assertEqual(self.make(target, "PACKAGES=dpkg", "TEST_PACKAGES=", "QUICK_SUITES=",
+                                       "FULL_SUITES=test-matrix-full"),
                              f"ok matrix [{options}]\n1 passed, 0 failed\n")
 
     def test_all_suites_run_and_count(self):
