@@ -27,6 +27,7 @@ struct lbr_layout lbr;
 
 /* CPL 1 can use supervisor pages, and neither IRET nor SYSENTER is a near jump. */
 asm(".pushsection .text\n"
+	".globl lbr_tracks, lbr_enter_cpl1\n"
 	".balign 4096\n"
 	"lbr_tracks:\n"
 	TRACK("sysenter") TRACK("sysenter") TRACK("ret") TRACK("ret")
