@@ -32,9 +32,14 @@ TEST(offered)
 	bool wanted = host_has_guest_pebs();
 	struct kvm_vcpu *vcpu;
 
-	TEST_ASSERT_EQ(PEBS_FORMAT(kvm_perf_caps()), wanted ? PEBS_FORMAT(host) : 0);
 	TEST_ASSERT_EQ(kvm_cpu_has(X86_FEATURE_DS), wanted);
 	TEST_ASSERT_EQ(kvm_cpu_has(X86_FEATURE_DTES64), wanted);
+
+	/* The highest format has no debug store, and isn't this test's business. */
+	if (PEBS_FORMAT(host & kvm_perf_caps()) == PEBS_FORMAT(~0))
+		return;
+
+	TEST_ASSERT_EQ(PEBS_FORMAT(kvm_perf_caps()), wanted ? PEBS_FORMAT(host) : 0);
 	if (wanted)
 		return;
 

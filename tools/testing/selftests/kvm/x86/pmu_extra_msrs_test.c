@@ -19,13 +19,13 @@ enum { OFFCORE0, OFFCORE1, LOAD_LATENCY, FRONTEND, NR_EXTRA_MSRS };
 static struct extra_msr {
 	u32 msr;
 	/* The event's code is one of these, depending on the CPU. */
-	u64 candidates[2];
+	u64 candidates[3];
 	u64 event;
 	u64 valid;
 } extra[NR_EXTRA_MSRS] = {
 	[OFFCORE0] = { MSR_OFFCORE_RSP_0, { 0x01b7, 0x012a } },
-	[OFFCORE1] = { MSR_OFFCORE_RSP_1, { 0x01bb, 0x012b } },
-	[LOAD_LATENCY] = { MSR_PEBS_LD_LAT_THRESHOLD, { EVENT_LOAD_LATENCY } },
+	[OFFCORE1] = { MSR_OFFCORE_RSP_1, { 0x01bb, 0x012b, 0x02b7 } },
+	[LOAD_LATENCY] = { MSR_PEBS_LD_LAT_THRESHOLD, { EVENT_LOAD_LATENCY, 0x05d0 } },
 	[FRONTEND] = { MSR_PEBS_FRONTEND, { 0x01c6, 0x03c6 } },
 };
 

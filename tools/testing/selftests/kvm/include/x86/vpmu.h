@@ -49,7 +49,9 @@ static inline u32 host_pmu_version(void)
 /* Hardware capabilities that CPUID doesn't enumerate, as perf reports them. */
 bool host_pmu_has(const char *sysfs_file);
 #define host_has_lbr()		host_pmu_has("caps/branches")
-#define host_has_metrics()	host_pmu_has("events/topdown-retiring")
+/* E-cores have the topdown events too, but as plain counters and without slots. */
+#define host_has_metrics()	\
+	(host_pmu_has("events/slots") && host_pmu_has("events/topdown-retiring"))
 
 /* Skip unless the hardware has this version, and KVM's PMU is turned on. */
 void vpmu_require(u32 version);
