@@ -9,18 +9,18 @@
 
 #include "mmu.h"
 #include "pmu.h"
+#include "smm.h"
 #include "vmx.h"
 
 /* The buffer is 4 KiB shifted left by this field. */
 #define PEBS_BASE_SIZE		GENMASK_ULL(3, 0)
 #define PEBS_BASE_RSVD		GENMASK_ULL(11, 4)
 
-#define LOAD_LATENCY_EVENT_ATOM	0x05d0
-#define LOAD_LATENCY_EVENT_CORE	0x01cd
-
 static const union arch_pebs_index pebs_index_rsvd = {
 	.rsvd = 0xf, .rsvd2 = 0xf, .rsvd3 = 0x7, .rsvd4 = 0x1f,
 };
+
+static const union arch_pebs_index pebs_index_full = { .full = 1 };
 
 void intel_pmu_arch_pebs_refresh(struct kvm_vcpu *vcpu)
 {
@@ -132,18 +132,6 @@ int intel_pmu_arch_pebs_set_msr(struct kvm_pmu *pmu, u32 msr, u64 data)
 	}
 }
 
-/* The auxiliary group gives the latency and the source of any event's load. */
-void intel_pmu_arch_pebs_handle_event(struct kvm_vcpu *vcpu)
-{
-	u64 event = LOAD_LATENCY_EVENT_ATOM, valid_bits;
-
-	if (perf_event_extra_msr(event, &valid_bits) != MSR_PEBS_LD_LAT_THRESHOLD)
-		event = LOAD_LATENCY_EVENT_CORE;
-
-	vcpu_to_pmu(vcpu)->arch_pebs.denied =
-		kvm_pmu_is_gp_event_allowed(vcpu->kvm, event) ? 0 : ARCH_PEBS_AUX;
-}
-
 static bool arch_pebs_is_in_use(struct kvm_vcpu *vcpu)
 {
 	return vcpu_to_pmu(vcpu)->pebs_enable && kvm_mediated_pmu_is_switched(vcpu);
@@ -183,42 +171,65 @@ static void arch_pebs_write_cfg_c(struct kvm_pmu *pmu, u64 mask)
 	}
 }
 
-void intel_pmu_arch_pebs_enter(struct kvm_vcpu *vcpu)
+/* The bits of the guest's CFG_C that must not take effect in hardware. */
+static u64 arch_pebs_withheld(struct kvm_vcpu *vcpu)
 {
-	struct kvm_pmu *pmu = vcpu_to_pmu(vcpu);
-	u64 withheld = pmu->arch_pebs.denied;
-	u64 host_base;
+	u64 withheld = 0;
 
-	if (!arch_pebs_is_switched(vcpu))
-		return;
-
-	/* Use the load lists, so that the host never runs with the guest's address. */
-	rdmsrq(MSR_IA32_PEBS_BASE, host_base);
-	add_atomic_switch_msr(to_vmx(vcpu), MSR_IA32_PEBS_BASE, pmu->arch_pebs.base, host_base);
-
-	rdmsrq(MSR_IA32_PEBS_INDEX, pmu->arch_pebs.host_index);
-	wrmsrq(MSR_IA32_PEBS_INDEX, pmu->arch_pebs.index);
+	/* The buffer's address could be in SMRAM. */
+	if (is_smm(vcpu))
+		withheld |= ARCH_PEBS_EN;
 
 	/* The LBRs are passed through if and only if they hold the guest's records. */
 	if (!to_vmx(vcpu)->lbr_desc.msr_passthrough)
 		withheld |= ARCH_PEBS_LBR;
 
-	arch_pebs_write_cfg_c(pmu, ~withheld);
+	if (vcpu_to_pmu(vcpu)->pebs_data_cfg_denied & PEBS_DATACFG_MEMINFO)
+		withheld |= ARCH_PEBS_AUX;
+
+	return withheld;
+}
+
+/*
+ * Host code runs with the guest's CFG_C, just before VM-Enter and after VM-Exit.
+ * In case a record should slip out then, use the load lists to show it only the
+ * host's buffer, and that as full.
+ */
+void intel_pmu_arch_pebs_enter(struct kvm_vcpu *vcpu)
+{
+	struct kvm_pmu *pmu = vcpu_to_pmu(vcpu);
+	struct vcpu_vmx *vmx = to_vmx(vcpu);
+	u64 host_base;
+
+	if (!arch_pebs_is_switched(vcpu))
+		return;
+
+	rdmsrq(MSR_IA32_PEBS_BASE, host_base);
+	rdmsrq(MSR_IA32_PEBS_INDEX, pmu->arch_pebs.host_index);
+	wrmsrq(MSR_IA32_PEBS_INDEX, pebs_index_full.whole);
+
+	add_atomic_switch_msr(vmx, MSR_IA32_PEBS_BASE, pmu->arch_pebs.base, host_base);
+	add_atomic_switch_msr(vmx, MSR_IA32_PEBS_INDEX, pmu->arch_pebs.index,
+			      pebs_index_full.whole);
+	vmx_store_msr_on_exit(vmx, MSR_IA32_PEBS_INDEX, pmu->arch_pebs.index);
+
+	arch_pebs_write_cfg_c(pmu, ~arch_pebs_withheld(vcpu));
 }
 
 void intel_pmu_arch_pebs_exit(struct kvm_vcpu *vcpu)
 {
 	struct kvm_pmu *pmu = vcpu_to_pmu(vcpu);
+	struct vcpu_vmx *vmx = to_vmx(vcpu);
 
 	if (!arch_pebs_is_switched(vcpu))
 		return;
 
 	arch_pebs_write_cfg_c(pmu, 0);
-
-	rdmsrq(MSR_IA32_PEBS_INDEX, pmu->arch_pebs.index);
 	wrmsrq(MSR_IA32_PEBS_INDEX, pmu->arch_pebs.host_index);
 
-	clear_atomic_switch_msr(to_vmx(vcpu), MSR_IA32_PEBS_BASE);
+	pmu->arch_pebs.index = vmx_take_stored_msr(vmx, MSR_IA32_PEBS_INDEX);
+	clear_atomic_switch_msr(vmx, MSR_IA32_PEBS_INDEX);
+	clear_atomic_switch_msr(vmx, MSR_IA32_PEBS_BASE);
 }
 
 /* Did a PEBS record, and not the instruction at RIP, cause the VM-Exit? */
@@ -231,7 +242,7 @@ bool intel_pmu_arch_pebs_is_fault(struct kvm_vcpu *vcpu)
 	if (vmx_get_exit_reason(vcpu).basic != EXIT_REASON_EPT_MISCONFIG)
 		return intel_pmu_pebs_is_fault(vcpu);
 
-	if (is_guest_mode(vcpu) || !(pmu->global_status & pmu->pebs_enable))
+	if (is_guest_mode(vcpu) || is_smm(vcpu) || !(pmu->global_status & pmu->pebs_enable))
 		return false;
 
 	/* If it was the instruction after all, it will exit again. */
