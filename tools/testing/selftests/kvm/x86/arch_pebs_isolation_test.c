@@ -10,6 +10,7 @@
 #include <sys/mman.h>
 
 #include "arch_pebs.h"
+#include "smm.h"
 #include "vpmu_harness.h"
 
 #define TWIN_SLOT		(ARCH_PEBS_SLOT + 1)
@@ -287,6 +288,48 @@ TEST(l1_can_keep_l2_out)
 		vcpu_args_set(vcpu, 1, msrs[i]);
 		finish(vcpu);
 	}
+}
+
+#define SMRAM_GPA	0x1000000
+
+/* Real mode code with branches for several periods. */
+static const u8 smi_handler[] = {
+	0xb9, 0x00, 0x10,	/* mov $0x1000, %cx */
+	0xe2, 0xfe,		/* loop . */
+	0xe6, PEBS_PORT_VMM,	/* out %al, $PEBS_PORT_VMM */
+	0x0f, 0xaa,		/* rsm */
+};
+
+static void guest_aim_at_smram(void)
+{
+	guest_arch_pebs_prepare(BIT_ULL(COUNTER), 0);
+	wrmsr(MSR_IA32_PEBS_BASE, SMRAM_GPA);
+	wrmsr(MSR_GLOBAL_CTRL, BIT_ULL(COUNTER));
+	GUEST_SYNC(0);
+
+	guest_loop(PEBS_MAX_LATE);
+	wrmsr(MSR_GLOBAL_CTRL, 0);
+	GUEST_ASSERT_EQ(guest_arch_pebs_count(BIT_ULL(COUNTER)), 1);
+	GUEST_DONE();
+}
+
+/* Nor can the guest's kernel write to the memory of the guest's firmware. */
+TEST(smram)
+{
+	struct kvm_vcpu *vcpu = arch_pebs_create(guest_aim_at_smram);
+
+	TEST_REQUIRE(kvm_has_cap(KVM_CAP_X86_SMM));
+	setup_smram(vcpu->vm, vcpu, SMRAM_GPA, smi_handler, sizeof(smi_handler));
+	vpmu_run_to(&vcpu, 0);
+	inject_smi(vcpu);
+	pebs_run_to_exit(vcpu);
+	TEST_ASSERT(!memcmp(addr_gpa2hva(vcpu->vm, SMRAM_GPA), zeros, PAGE_SIZE),
+		    "The CPU wrote a record into SMRAM");
+
+	/* The overflow waits for RSM.  Give its record a place that the guest can read. */
+	vcpu_assert_msr(vcpu, MSR_GLOBAL_STATUS, BIT_ULL(COUNTER));
+	vcpu_set_msr(vcpu, MSR_IA32_PEBS_BASE, ARCH_PEBS_BUFFER);
+	vpmu_finish(vcpu);
 }
 
 #define HOST_PERIOD	10007
