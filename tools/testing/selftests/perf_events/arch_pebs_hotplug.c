@@ -280,11 +280,20 @@ TEST_F(hotplug, failed_allocation)
 	assert_exact_samples(_metadata, self->cpu);
 }
 
-/* Fail each step that comes after the allocation. */
-TEST_F_TIMEOUT(hotplug, failed_step, TIMEOUT)
+/* An offline CPU has no buffer, and an online one has a buffer that works. */
+static void assert_cpu_is(struct __test_metadata *_metadata, int cpu, bool online, const char *step)
+{
+	ASSERT_EQ(buffers_gained(), online ? 0 : -1)
+		TH_LOG("With a failure of %s", step);
+	if (online)
+		assert_exact_samples(_metadata, cpu);
+}
+
+/* Fail each step that lies between the buffer's own and a running CPU. */
+static void fail_each_step(struct __test_metadata *_metadata, int cpu, bool online)
 {
 	FILE *states = fopen(CPU_DIR "hotplug/states", "r");
-	int cpu = self->cpu, step, nr_failed = 0;
+	int step, nr_failed = 0;
 	bool later = false;
 	char name[128];
 
@@ -295,27 +304,39 @@ TEST_F_TIMEOUT(hotplug, failed_step, TIMEOUT)
 			continue;
 		}
 
-		/* Some steps cannot fail, and some have nothing to do on the way up. */
-		ASSERT_TRUE(set_online(cpu, false));
+		/*
+		 * The kernel refuses to fail a step that runs with interrupts
+		 * off, and on the way down any that follows those.
+		 */
+		ASSERT_TRUE(set_online(cpu, !online));
 		if (!set_failing_step(cpu, step))
 			continue;
 
-		if (!set_online(cpu, true)) {
+		/* Some steps have nothing to do in this direction. */
+		if (!set_online(cpu, online)) {
 			nr_failed++;
-			ASSERT_EQ(buffers_gained(), -1)
-				TH_LOG("After a failure of %s", name);
+			assert_cpu_is(_metadata, cpu, !online, name);
 		}
 		ASSERT_TRUE(set_failing_step(cpu, -1));
 
-		ASSERT_TRUE(set_online(cpu, true))
+		ASSERT_TRUE(set_online(cpu, online))
 			TH_LOG("After a failure of %s", name);
-		ASSERT_EQ(buffers_gained(), 0);
-		assert_exact_samples(_metadata, cpu);
+		assert_cpu_is(_metadata, cpu, online, name);
 	}
 	fclose(states);
 
 	TH_LOG("%d steps failed", nr_failed);
 	EXPECT_GT(nr_failed, 0);
+}
+
+TEST_F_TIMEOUT(hotplug, failed_step_up, TIMEOUT)
+{
+	fail_each_step(_metadata, self->cpu, true);
+}
+
+TEST_F_TIMEOUT(hotplug, failed_step_down, TIMEOUT)
+{
+	fail_each_step(_metadata, self->cpu, false);
 }
 
 static int open_msrs(int cpu)
