@@ -21,8 +21,13 @@ CLOCKS = (TSC, 0x40000010, 0x40000020)
 # Seconds into COMMAND, by when perf has started its workload
 MIGRATE_AT = "0.3"
 # Each outlasts a migration.
-LONG_RUN = {"branches": 30000000, "coinflip": 40000000, "loop": 50000000}
+LONG_RUN = {"branches": 15000000, "coinflip": 20000000, "loop": 20000000}
 SHORT_RUN = 1000000
+
+READ_CLOCKS = (f"dd if=/dev/cpu/0/msr of=tsc bs=8 count=1 iflag=skip_bytes skip={TSC}\n"
+               "cat /proc/uptime >uptime\n")
+# The most seconds by which perf's clock is ahead of the uptime
+CLOCK_MARGIN = 0.2
 
 
 def cpu_of(machine):
@@ -63,12 +68,18 @@ def expect_unchanged(msrs, *in_use):
     return f"{len(msrs.keys() - CLOCKS)} MSRs unchanged"
 
 
+def time_after(result, msrs):
+    """A time, by perf's clock, at which the guest was on the destination."""
+    ticks = msrs[TSC][1] - int.from_bytes((result.directory / "tsc").read_bytes(), "little")
+    return float(result.text("uptime").split()[0]) + ticks / TSC_HZ + CLOCK_MARGIN
+
+
 @check_runner.check
 def migrate_precise(machine):
     """The same process is sampled afterwards, exactly and with true branch records."""
     cpu = cpu_of(machine)
-    result, msrs = migrate(machine, write_msrs(extra_msrs(cpu)) + "perf record -e cycles:ppp -b "
-                           f"-F 500 -m 8M branches {LONG_RUN['branches']}")
+    result, msrs = migrate(machine, write_msrs(extra_msrs(cpu)) + READ_CLOCKS + "perf record -e "
+                           f"cycles:ppp -b -F 500 -m 8M branches {LONG_RUN['branches']}")
     summary = expect_unchanged(
         msrs, DEBUGCTL, *extra_msrs(cpu),
         *([LBR_FROM] if cpu == "icx" else [ARCH_LBR_CTL, ARCH_LBR_FROM]),
@@ -76,8 +87,7 @@ def migrate_precise(machine):
     samples = len(precise_ips(result))
     stacks = judge_any_branch(result)
 
-    # perf's clock starts after the TSC does, so these samples are surely the destination's.
-    later = len(perf_script(result, "ip", f"--time={msrs[TSC][1] / TSC_HZ:f},").split())
+    later = len(perf_script(result, "ip", f"--time={time_after(result, msrs):f},").split())
     expect(later >= max(MIN_SAMPLES, samples / 5), f"only {later} of {samples} samples came later")
     return f"{summary}; {samples} exact samples, {later} of them later; {stacks}"
 
@@ -147,7 +157,7 @@ def reset(machine):
     output = machine.run("--add=rom", "--", "sh", "-c", f"""mkfifo port
         qemu-system-x86_64 -nodefaults -display none -cpu host,migratable=off -bios rom \\
             -machine microvm,accel=kvm,acpi=off,x-option-roms=off -debugcon file:port &
-        head -c {2 * 8 * len(values)} port""").stdout
+        timeout 3 cat port | head -c {2 * 8 * len(values)}""").stdout
     pairs = list(struct.iter_unpack("<II", output))
     if pairs[:len(values)] != [(0, value) for value in values.values()]:
         raise Broken(f"the first boot printed {pairs}")
@@ -172,9 +182,9 @@ def extended_leaf(result, host):
 
 
 def slot_shares(result, name):
-    found = counts(result, name)
-    slots = found["cycles:u"] * SLOTS_PER_CYCLE
-    return [100 * found[f"{event}:u"] / slots for event in SLOT_EVENTS.values()]
+    found = {event.partition(":")[0]: count for event, count in counts(result, name).items()}
+    slots = found["cycles"] * SLOTS_PER_CYCLE
+    return [100 * found[event] / slots for event in SLOT_EVENTS.values()]
 
 
 @check(count_slots("loop", ROUNDS) + count_slots("coinflip", ROUNDS), needs_reference=True)
