@@ -127,7 +127,9 @@ def reader(checkout: Path, files: dict[str, File]) -> Callable[[str, str], File]
 def load(checkout: Path) -> tuple[list[Topic], dict[str, File]]:
     """The series, and all the files that it consists of."""
     files: dict[str, File] = {}
-    return parse(reader(checkout, files)), files
+    if not (topics := parse(reader(checkout, files))):
+        raise Error(f"{SERIES} names no patch")
+    return topics, files
 
 
 def load_qemu(checkout: Path) -> Topic:

@@ -45,6 +45,7 @@ class Assemble(Sandbox):
                 (FIRST, "Adds: kvm/freeze.c", "Adds: ../.gitconfig", "not a plain path"),
                 (FIRST, "Adds: kvm/freeze.c", "Adds: Makefile", "Linux has already"),
                 ("patches/pebs/cover-letter.txt", "KVM: PEBS\n\nMore.", "", "letter.txt is empty"),
+                ("patches/series", SERIES["patches/series"], "", "patches/series names no patch"),
                 ("patches/series", "lbr/KVM", "lbr/Typo", "patches/series:4 needs"),
                 ("patches/series", "pebs/", "", "patches/series:6: expected TOPIC/")):
             replace(self.top / name, old, new)
