@@ -10,33 +10,24 @@
 
 #include "../perf_event.h"
 
-/* VM-Exit can only clear LBR_CTL, so KVM has to write this back. */
-u64 perf_host_lbr_ctl(void)
+/* Keep @counters from running in the host, also if a PMI enables the PMU. */
+static void set_stopped_counters(struct cpu_hw_events *cpuc, u64 counters)
 {
-	u64 ctl = 0;
+	if (cpuc->lbr_borrow_stopped == counters)
+		return;
 
-	if (this_cpu_read(cpu_hw_events.lbr_users))
-		rdmsrq(MSR_ARCH_LBR_CTL, ctl);
-	return ctl;
-}
-EXPORT_SYMBOL_FOR_KVM(perf_host_lbr_ctl);
-
-static void set_guest_only_counters(struct cpu_hw_events *cpuc, u64 mask)
-{
-	WRITE_ONCE(cpuc->intel_ctrl_guest_mask, mask);
-	wrmsrq(MSR_CORE_PERF_GLOBAL_CTRL, hybrid(cpuc->pmu, intel_ctrl) & ~mask);
+	WRITE_ONCE(cpuc->lbr_borrow_stopped, counters);
+	wrmsrq(MSR_CORE_PERF_GLOBAL_CTRL,
+	       hybrid(cpuc->pmu, intel_ctrl) & ~intel_ctrl_not_host(cpuc));
 }
 
 /* Load a guest's registers for one VM-Enter, whoever is using the LBRs. */
 void perf_guest_lbr_borrow(struct x86_guest_lbr *lbr)
 {
 	struct cpu_hw_events *cpuc = this_cpu_ptr(&cpu_hw_events);
-	u64 stop = cpuc->pebs_enabled & ~cpuc->intel_ctrl_guest_mask;
 
 	/* A PEBS record copies the LBRs, with no software there to prevent it. */
-	cpuc->lbr_borrow_stopped = stop;
-	if (stop)
-		set_guest_only_counters(cpuc, cpuc->intel_ctrl_guest_mask | stop);
+	set_stopped_counters(cpuc, cpuc->pebs_enabled & ~cpuc->intel_ctrl_guest_mask);
 
 	WRITE_ONCE(cpuc->lbr_borrowed, true);
 	__intel_pmu_arch_lbr_disable();
@@ -47,12 +38,10 @@ EXPORT_SYMBOL_FOR_KVM(perf_guest_lbr_borrow);
 void perf_guest_lbr_give_back(void)
 {
 	struct cpu_hw_events *cpuc = this_cpu_ptr(&cpu_hw_events);
-	u64 stopped = cpuc->lbr_borrow_stopped;
 
 	intel_guest_lbr_evict(cpuc);
 	cpuc->lbr_borrowed = false;
 
-	if (stopped)
-		set_guest_only_counters(cpuc, cpuc->intel_ctrl_guest_mask & ~stopped);
+	set_stopped_counters(cpuc, 0);
 }
 EXPORT_SYMBOL_FOR_KVM(perf_guest_lbr_give_back);

@@ -104,7 +104,8 @@ u64 intel_guest_counter_update(struct perf_event *event)
 
 /*
  * Hand status bit @bit to KVM if @event is a guest counter.  That needs no
- * throttling, as the counter won't overflow again until the guest writes it.
+ * throttling: the counter stands still in the host, so the NMIs come out of the
+ * vCPU's own time.
  */
 bool intel_guest_counter_overflow(struct perf_event *event, int bit)
 {

@@ -7,6 +7,7 @@
  * See Documentation/virt/kvm/x86/intel-lbr.rst for who gets the LBRs when.
  */
 #include <linux/kvm_types.h>
+#include <linux/nospec.h>
 #include <linux/perf_event.h>
 
 #include <asm/msr.h>
@@ -22,6 +23,9 @@
 /* The MSR for each element of x86_guest_lbr.regs[]. */
 static u32 lbr_msrs[X86_GUEST_LBR_MAX_MSRS] __ro_after_init;
 static unsigned int nr_lbr_msrs __ro_after_init;
+
+/* The records come first, as ranges of x86_pmu.lbr_nr MSRs. */
+static unsigned int nr_record_msrs __ro_after_init;
 
 static void __init add_msrs(u32 first, unsigned int nr)
 {
@@ -39,6 +43,7 @@ static int __init guest_lbr_init(void)
 	add_msrs(x86_pmu.lbr_to, x86_pmu.lbr_nr);
 	if (x86_pmu.lbr_info)
 		add_msrs(x86_pmu.lbr_info, x86_pmu.lbr_nr);
+	nr_record_msrs = nr_lbr_msrs;
 
 	if (cpu_feature_enabled(X86_FEATURE_ARCH_LBR)) {
 		add_msrs(MSR_IA32_LASTINTFROMIP, 1);
@@ -61,9 +66,14 @@ EXPORT_SYMBOL_FOR_KVM(perf_guest_lbr_msr);
 
 static int msr_to_reg(u32 msr)
 {
-	int i;
+	unsigned int i, nr = x86_pmu.lbr_nr;
 
-	for (i = 0; i < nr_lbr_msrs; i++) {
+	for (i = 0; i < nr_record_msrs; i += nr) {
+		if (msr - lbr_msrs[i] < nr)
+			return i + array_index_nospec(msr - lbr_msrs[i], nr);
+	}
+
+	for (; i < nr_lbr_msrs; i++) {
 		if (lbr_msrs[i] == msr)
 			return i;
 	}
@@ -170,11 +180,9 @@ int perf_guest_lbr_write(struct x86_guest_lbr *lbr, u32 msr, u64 val)
 }
 EXPORT_SYMBOL_FOR_KVM(perf_guest_lbr_write);
 
-/* Where the two exclude each other, keep PT away while the registers are loaded. */
-static void account_for_pt(int users)
+static bool lbrs_exclude_pt(void)
 {
-	if (!x86_pmu.lbr_pt_coexist)
-		atomic_add(users, &x86_pmu.lbr_exclusive[x86_lbr_exclusive_lbr]);
+	return !x86_pmu.lbr_pt_coexist && !cpu_feature_enabled(X86_FEATURE_ARCH_LBR);
 }
 
 /* The LBRs must be off.  Writing every register also wipes what was there. */
@@ -184,8 +192,6 @@ void intel_guest_lbr_install(struct cpu_hw_events *cpuc, struct x86_guest_lbr *l
 
 	lockdep_assert_irqs_disabled();
 	WARN_ON_ONCE(cpuc->guest_lbr);
-
-	account_for_pt(1);
 
 	/* Keep an NMI from reading the registers, and a task from reusing them. */
 	WRITE_ONCE(cpuc->guest_lbr, lbr);
@@ -208,7 +214,9 @@ void intel_guest_lbr_evict(struct cpu_hw_events *cpuc)
 	}
 
 	WRITE_ONCE(cpuc->guest_lbr, NULL);
-	account_for_pt(-1);
+
+	if (lbrs_exclude_pt())
+		atomic_dec(&x86_pmu.guest_lbr_or_pt);
 }
 
 /* Put a guest's registers into hardware, unless a host event is using it. */
@@ -216,7 +224,10 @@ bool perf_guest_lbr_load(struct x86_guest_lbr *lbr)
 {
 	struct cpu_hw_events *cpuc = this_cpu_ptr(&cpu_hw_events);
 
-	if (cpuc->lbr_users || atomic_read(&x86_pmu.lbr_exclusive[x86_lbr_exclusive_pt]))
+	if (cpuc->lbr_users)
+		return false;
+
+	if (lbrs_exclude_pt() && !atomic_inc_unless_negative(&x86_pmu.guest_lbr_or_pt))
 		return false;
 
 	intel_guest_lbr_install(cpuc, lbr);

@@ -11,14 +11,13 @@
 #include "nested.h"
 #include "pmu.h"
 #include "vmx.h"
+#include "x86.h"
 
 void intel_pmu_arch_lbr_refresh(struct kvm_vcpu *vcpu)
 {
 	struct kvm_cpuid_entry2 *entry = kvm_find_cpuid_entry(vcpu, 0x1c);
 	struct lbr_desc *lbr = &to_vmx(vcpu)->lbr_desc;
 	union cpuid28_ebx ebx = { .full = entry ? entry->ebx & cpuid_ebx(0x1c) : 0 };
-
-	lbr->ctl = 0;
 
 	if (!guest_cpu_cap_has(vcpu, X86_FEATURE_ARCH_LBR) ||
 	    !kvm_pmu_has_perfmon_v4(vcpu_to_pmu(vcpu)))
@@ -96,6 +95,11 @@ static bool guest_can_xsave_lbrs(struct kvm_vcpu *vcpu)
 int intel_pmu_arch_lbr_handle_xsaves(struct kvm_vcpu *vcpu)
 {
 	struct lbr_desc *lbr = &to_vmx(vcpu)->lbr_desc;
+
+	if (!guest_can_xsave_lbrs(vcpu)) {
+		kvm_prepare_unexpected_reason_exit(vcpu, vmx_get_exit_reason(vcpu).full);
+		return 0;
+	}
 
 	lbr->in_use = true;
 	lbr->borrow = true;

@@ -242,7 +242,7 @@ bool intel_pmu_arch_pebs_is_fault(struct kvm_vcpu *vcpu)
 	if (vmx_get_exit_reason(vcpu).basic != EXIT_REASON_EPT_MISCONFIG)
 		return intel_pmu_pebs_is_fault(vcpu);
 
-	if (is_guest_mode(vcpu) || is_smm(vcpu) || !(pmu->global_status & pmu->pebs_enable))
+	if (is_guest_mode(vcpu) || is_smm(vcpu) || !intel_pmu_pebs_due(pmu))
 		return false;
 
 	/* If it was the instruction after all, it will exit again. */

@@ -17,16 +17,27 @@ bool intel_pmu_event_is_running(struct perf_event *event)
 	return event && READ_ONCE(event->oncpu) == smp_processor_id();
 }
 
-/* Each attempt reschedules all events of the CPU, so allow one per jiffy. */
-bool intel_pmu_may_retry(unsigned long *last_retry)
+/*
+ * Each attempt reschedules all events of the CPU, so allow one per jiffy.  It
+ * may also take that long, so let the guest run in between.
+ */
+bool intel_pmu_may_retry(struct kvm_vcpu *vcpu, struct kvm_pmu_retry *retry)
 {
 	unsigned long now = jiffies;
 
-	if (*last_retry == now)
+	if (retry->last_jiffy == now || vcpu->stat.exits < retry->min_exits)
 		return false;
 
-	*last_retry = now;
+	retry->last_jiffy = now;
+	retry->min_exits = vcpu->stat.exits + 1;
 	return true;
+}
+
+/* The last attempt says nothing about the next one, which needn't wait. */
+void intel_pmu_allow_retry(struct kvm_pmu_retry *retry)
+{
+	retry->last_jiffy = jiffies - 1;
+	retry->min_exits = 0;
 }
 
 /* Called before VM-Enter, early enough for a request to cancel it. */
@@ -46,7 +57,7 @@ void intel_pmu_check_counters(struct kvm_vcpu *vcpu)
 	if (!lost)
 		return;
 
-	if (intel_pmu_may_retry(&pmu->last_retry))
+	if (intel_pmu_may_retry(vcpu, &pmu->retry))
 		kvm_pmu_request_counters_reprogram(pmu, lost);
 	else
 		++vcpu->stat.pmu_counter_lost;

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
  * The exits of a PMI handler in a perf-backed guest, handled with interrupts
- * still disabled.  Whatever could sleep or fault is left to the slow path.
+ * still disabled.  Whatever could sleep is left to the slow path.
  */
 #include <linux/kvm_host.h>
 

@@ -45,7 +45,7 @@ static void lbr_event_overflow(struct perf_event *event, struct perf_sample_data
 
 static void lbr_create_event(struct kvm_vcpu *vcpu)
 {
-	/* Being pinned to the task, it yields to CPU-pinned events alone. */
+	/* Being pinned to the task, it yields only to other pinned events. */
 	struct perf_event_attr attr = {
 		.type = PERF_TYPE_RAW,
 		.size = sizeof(attr),
@@ -84,7 +84,7 @@ void intel_pmu_lbr_check(struct kvm_vcpu *vcpu)
 
 	if (kvm_vcpu_has_mediated_pmu(vcpu) || !lbr_is_needed(vcpu) ||
 	    intel_pmu_event_is_running(lbr->event) ||
-	    !intel_pmu_may_retry(&lbr->last_retry))
+	    !intel_pmu_may_retry(vcpu, &lbr->last_retry))
 		return;
 
 	lbr->retry = true;
@@ -111,7 +111,7 @@ void intel_pmu_lbr_acquire(struct kvm_vcpu *vcpu)
 
 	/* Only a failure has to wait for the next jiffy. */
 	if (lbr->event && READ_ONCE(lbr->event->state) == PERF_EVENT_STATE_ACTIVE)
-		lbr->last_retry--;
+		intel_pmu_allow_retry(&lbr->last_retry);
 }
 
 /* L2 always exits on these MSRs, as they aren't merged into its bitmap. */

@@ -11,11 +11,13 @@
 
 #include "mmu.h"
 #include "pmu.h"
+#include "smm.h"
 #include "vmx.h"
 #include "x86.h"
 
-/* MEM_TRANS_RETIRED.LOAD_LATENCY on every CPU with adaptive PEBS. */
-#define LOAD_LATENCY_EVENT	0x01cd
+/* The load latency event of a CPU with adaptive PEBS is one of these. */
+#define LOAD_LATENCY_EVENT_ATOM	0x05d0
+#define LOAD_LATENCY_EVENT_CORE	0x01cd
 
 #define PEBS_DATACFG_LBR_COUNT	GENMASK_ULL(31, PEBS_DATACFG_LBR_SHIFT)
 
@@ -73,6 +75,11 @@ static void pebs_start_counters(struct kvm_vcpu *vcpu)
 	int i;
 
 	pmu->pebs_running = 0;
+
+	/* The debug store is off in SMM.  A record that is due waits for RSM. */
+	if (is_smm(vcpu))
+		return;
+
 	kvm_for_each_pmc(pmu, pmc, i, (unsigned long *)&pmu->pebs_enable) {
 		if (pmc->raw.pebs && intel_pmu_event_is_running(pmc->perf_event))
 			pmu->pebs_running |= BIT_ULL(i);
@@ -178,6 +185,17 @@ static int pebs_read_buffer(struct kvm_vcpu *vcpu, struct pebs_buffer *buffer)
 	return 0;
 }
 
+/* The memory group gives the latency and the source of any event's load. */
+static bool pebs_allows_memory(struct kvm_vcpu *vcpu)
+{
+	u64 event = LOAD_LATENCY_EVENT_ATOM, valid_bits;
+
+	if (perf_event_extra_msr(event, &valid_bits) != MSR_PEBS_LD_LAT_THRESHOLD)
+		event = LOAD_LATENCY_EVENT_CORE;
+
+	return kvm_pmu_is_gp_event_allowed(vcpu->kvm, event);
+}
+
 void intel_pmu_pebs_handle_event(struct kvm_vcpu *vcpu)
 {
 	struct kvm_pmu *pmu = vcpu_to_pmu(vcpu);
@@ -189,19 +207,32 @@ void intel_pmu_pebs_handle_event(struct kvm_vcpu *vcpu)
 			pebs_raise_interrupt(vcpu);
 	}
 
-	/* The memory group gives the latency and the source of any event's load. */
 	if (pmu->pebs_enable)
 		pmu->pebs_data_cfg_denied =
-			kvm_pmu_is_gp_event_allowed(vcpu->kvm, LOAD_LATENCY_EVENT) ?
-			0 : PEBS_DATACFG_MEMINFO;
+			pebs_allows_memory(vcpu) ? 0 : PEBS_DATACFG_MEMINFO;
 }
 
-/* Try the accesses for the record of the armed counters. */
+/* The armed counters that run.  A stopped one attempts no record. */
+u64 intel_pmu_pebs_due(struct kvm_pmu *pmu)
+{
+	u64 armed = pebs_armed(pmu), due = 0;
+	struct kvm_pmc *pmc;
+	int i;
+
+	kvm_for_each_pmc(pmu, pmc, i, (unsigned long *)&armed) {
+		if (pmc_is_globally_enabled(pmc) && pmc_is_locally_enabled(pmc))
+			due |= BIT_ULL(i);
+	}
+	return due;
+}
+
+/* Try the accesses for the record that is due. */
 static int pebs_probe_record(struct kvm_vcpu *vcpu)
 {
 	struct kvm_pmu *pmu = vcpu_to_pmu(vcpu);
-	u32 fixed = pebs_armed(pmu) >> KVM_FIXED_PMC_BASE_IDX;
-	unsigned int slot = __fls(fixed ?: (u32)pebs_armed(pmu));
+	u64 due = intel_pmu_pebs_due(pmu);
+	u32 fixed = due >> KVM_FIXED_PMC_BASE_IDX;
+	unsigned int slot = __fls(fixed ?: (u32)due);
 	struct pebs_buffer buffer;
 	gpa_t gpa;
 	int r;
@@ -224,7 +255,9 @@ static int pebs_probe_record(struct kvm_vcpu *vcpu)
 /* Did a PEBS record, and not the instruction at RIP, cause the VM-Exit? */
 bool intel_pmu_pebs_is_fault(struct kvm_vcpu *vcpu)
 {
-	if (likely(!pebs_armed(vcpu_to_pmu(vcpu))))
+	struct kvm_pmu *pmu = vcpu_to_pmu(vcpu);
+
+	if (likely(!pebs_armed(pmu)) || is_smm(vcpu))
 		return false;
 
 	switch (vmx_get_exit_reason(vcpu).basic) {
@@ -234,9 +267,10 @@ bool intel_pmu_pebs_is_fault(struct kvm_vcpu *vcpu)
 	case EXIT_REASON_EPT_MISCONFIG:
 		/*
 		 * This exit doesn't say.  If it was the instruction after all,
-		 * it will exit again, and the record was doomed anyway.
+		 * it will exit again.  The probe assumes the largest record, so
+		 * a smaller one can be lost just before a hole in the buffer.
 		 */
-		return pebs_probe_record(vcpu) == -EFAULT;
+		return intel_pmu_pebs_due(pmu) && pebs_probe_record(vcpu) == -EFAULT;
 	default:
 		return false;
 	}
@@ -247,5 +281,5 @@ void intel_pmu_pebs_drop_record(struct kvm_vcpu *vcpu)
 {
 	struct kvm_pmu *pmu = vcpu_to_pmu(vcpu);
 
-	kvm_pmu_update_global_status(pmu, pebs_armed(pmu), 0);
+	kvm_pmu_update_global_status(pmu, intel_pmu_pebs_due(pmu), 0);
 }

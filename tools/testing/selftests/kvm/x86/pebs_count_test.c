@@ -7,6 +7,7 @@
 
 #include "kselftest_harness.h"
 #include "pebs.h"
+#include "smm.h"
 
 /* Counter 0 of some CPUs writes its record at the overflow, and is never armed. */
 #define COUNTERS	(BIT_ULL(0) | BIT_ULL(1))
@@ -120,6 +121,46 @@ TEST(sleep_in_each_phase)
 	for (i = 0; i < NR_PHASES; i++) {
 		pebs_run_to_exit(vcpu);
 		usleep(100);
+	}
+	vpmu_finish(vcpu);
+}
+
+#define SMRAM_GPA		0x1000000
+
+static void guest_beside_smm(void)
+{
+	struct pebs_loop loop = {
+		.counters = COUNTERS,
+		.rounds = 3 * PEBS_PERIOD + PEBS_PERIOD / 4,
+		.first_exit = FIRST_PHASE,
+		.nr_exits = NR_PHASES,
+		.port = PEBS_PORT_VMM,
+	};
+
+	guest_pebs_init(pebs_store, PEBS_GPRS);
+	guest_pebs_program_branches(COUNTERS);
+	guest_pebs_loop(&loop);
+
+	/* The handler's branches may count, so the records can come early. */
+	GUEST_ASSERT_EQ(guest_pebs_count(pebs_store, 0), 3);
+	GUEST_ASSERT_EQ(guest_pebs_count(pebs_store, 1), 3);
+	GUEST_DONE();
+}
+
+/* The debug store is off in SMM, where its addresses mean something else. */
+TEST(smi_in_each_phase)
+{
+	/* Two jumps to the next instruction, and RSM. */
+	static const u8 handler[] = { 0xeb, 0x00, 0xeb, 0x00, 0x0f, 0xaa };
+	struct kvm_vcpu *vcpu = pebs_create(guest_beside_smm);
+	int i;
+
+	TEST_REQUIRE(kvm_has_cap(KVM_CAP_X86_SMM));
+	setup_smram(vcpu->vm, vcpu, SMRAM_GPA, handler, sizeof(handler));
+
+	for (i = 0; i < NR_PHASES; i++) {
+		pebs_run_to_exit(vcpu);
+		inject_smi(vcpu);
 	}
 	vpmu_finish(vcpu);
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The offcore response, load latency and front-end MSRs select what their events count. */
+/* The offcore, snoop, load latency and front-end MSRs select what their events count. */
 #include "kselftest_harness.h"
 #include "pebs.h"
 
@@ -14,7 +14,9 @@
 #define LATENCY_LOW		16
 #define LATENCY_HIGH		0xffff
 
-enum { OFFCORE0, OFFCORE1, LOAD_LATENCY, FRONTEND, NR_EXTRA_MSRS };
+#define SNOOP_FORMAT		"/sys/bus/event_source/devices/cpu/format/snoop_rsp"
+
+enum { OFFCORE0, OFFCORE1, SNOOP0, SNOOP1, LOAD_LATENCY, FRONTEND, NR_EXTRA_MSRS };
 
 static struct extra_msr {
 	u32 msr;
@@ -25,6 +27,8 @@ static struct extra_msr {
 } extra[NR_EXTRA_MSRS] = {
 	[OFFCORE0] = { MSR_OFFCORE_RSP_0, { 0x01b7, 0x012a } },
 	[OFFCORE1] = { MSR_OFFCORE_RSP_1, { 0x01bb, 0x012b, 0x02b7 } },
+	[SNOOP0] = { MSR_SNOOP_RSP_0, { 0x0127 } },
+	[SNOOP1] = { MSR_SNOOP_RSP_1, { 0x0227 } },
 	[LOAD_LATENCY] = { MSR_PEBS_LD_LAT_THRESHOLD, { EVENT_LOAD_LATENCY, 0x05d0 } },
 	[FRONTEND] = { MSR_PEBS_FRONTEND, { 0x01c6, 0x03c6 } },
 };
@@ -57,6 +61,10 @@ static void probe(struct extra_msr *e)
 {
 	u64 bit;
 	int i;
+
+	/* Every bit of these is valid, but perf has a format for them. */
+	if ((e == &extra[SNOOP0] || e == &extra[SNOOP1]) && !access(SNOOP_FORMAT, F_OK))
+		e->event = e->candidates[0];
 
 	for (i = 0; i < ARRAY_SIZE(e->candidates); i++) {
 		if (host_accepts(e->candidates[i], 0) && !host_accepts(e->candidates[i], ~0ull))
