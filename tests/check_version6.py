@@ -48,3 +48,12 @@ def auto_reload(result):
         (result.directory / period).replace(result.directory / "perf.data")
         found[period] = perf_script(result, "event").count("branches")
     expect(found["900"] >= ROUNDS // 1000 and not found["1100"], f"samples by period: {found}")
+
+
+@check("cat /sys/devices/cpu/caps/max_precise >max_precise\n"
+       "perf record -e instructions:up loop 1000 || echo refused >refused")
+def no_precise(result):
+    """Linux knows that it has no PEBS, and refuses an event that would get no samples."""
+    found = result.text("max_precise").strip()
+    expect(found == "0", f"Linux offers precise level {found}")
+    expect((result.directory / "refused").exists(), "perf opened a precise event")
