@@ -1,0 +1,169 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * The host's NMI watchdog and a guest's PMU must both work, whichever came first.
+ * This test changes the watchdog's settings and takes a CPU offline for a moment.
+ */
+#include <fcntl.h>
+
+#include "vpmu_topdown.h"
+
+#define ENABLED		"/proc/sys/kernel/nmi_watchdog"
+#define THRESHOLD	"/proc/sys/kernel/watchdog_thresh"
+
+/* The period is the cycles of one second at the nominal frequency. */
+#define PATIENCE	8
+
+#define CYCLES		1
+#define ROUNDS		10000
+
+static int read_setting(const char *path)
+{
+	FILE *file = fopen(path, "r");
+	int value;
+
+	TEST_ASSERT(file && fscanf(file, "%d", &value) == 1, "Can't read %s", path);
+	fclose(file);
+	return value;
+}
+
+static void write_setting(const char *path, int value)
+{
+	int fd = open(path, O_WRONLY);
+
+	TEST_ASSERT(fd >= 0 && dprintf(fd, "%d\n", value) > 0, "Can't write %s", path);
+	close(fd);
+	TEST_ASSERT_EQ(read_setting(path), value);
+}
+
+/* The file has a column for each CPU that is online. */
+static long nr_nmis(int cpu)
+{
+	FILE *file = fopen("/proc/interrupts", "r");
+	int column = 0, id;
+	char *line = NULL, *at;
+	size_t size;
+	long count = 0;
+
+	TEST_ASSERT(file, "Can't read /proc/interrupts");
+	while (fscanf(file, " CPU%d", &id) == 1)
+		column += id <= cpu;
+
+	do {
+		TEST_ASSERT(getline(&line, &size, file) > 0, "/proc/interrupts has no NMIs");
+		at = strstr(line, "NMI:");
+	} while (!at);
+
+	for (at += strlen("NMI:"); column; column--)
+		count = strtol(at, &at, 10);
+
+	free(line);
+	fclose(file);
+	return count;
+}
+
+static void assert_watchdog_ticks(int cpu)
+{
+	long before = nr_nmis(cpu);
+	struct timespec start;
+
+	clock_gettime(CLOCK_MONOTONIC, &start);
+	while (nr_nmis(cpu) == before) {
+		TEST_ASSERT(timespec_elapsed(start).tv_sec < PATIENCE, "No NMI on CPU %d", cpu);
+		stall(100 * STALL_ROUNDS);
+	}
+}
+
+/* Fixed counter 1 is the one that the watchdog prefers. */
+static void guest_code(void)
+{
+	for (;;) {
+		wrmsr(MSR_CORE_PERF_FIXED_CTR0 + CYCLES, 0);
+		wrmsr(MSR_CORE_PERF_FIXED_CTR_CTRL, FIXED_COUNT(CYCLES));
+		wrmsr(MSR_GLOBAL_CTRL, GLOBAL_FIXED(CYCLES));
+		guest_overflow();
+		guest_loop(ROUNDS);
+
+		GUEST_ASSERT(rdmsr(MSR_CORE_PERF_FIXED_CTR0 + CYCLES) > ROUNDS / 8);
+		guest_assert_msr(MSR_GLOBAL_STATUS, BIT_ULL(0));
+		GUEST_SYNC(0);
+	}
+}
+
+/* The guest leaves its counter running, and its PMI masked. */
+static void assert_both_work(struct kvm_vcpu *vcpu, int cpu)
+{
+	pin_self_to_cpu(cpu);
+	vpmu_run_to(&vcpu, 0);
+	assert_watchdog_ticks(cpu);
+	vpmu_run_to(&vcpu, 0);
+	kvm_vm_free(vcpu->vm);
+}
+
+FIXTURE(watchdog) {
+	int enabled, threshold;
+	char online[64];
+};
+
+FIXTURE_SETUP(watchdog)
+{
+	self->enabled = read_setting(ENABLED);
+	self->threshold = read_setting(THRESHOLD);
+	write_setting(THRESHOLD, 1);
+}
+
+/* In the parent, since a failed assertion ends the child at once. */
+FIXTURE_TEARDOWN_PARENT(watchdog)
+{
+	if (self->online[0])
+		write_setting(self->online, 1);
+	write_setting(THRESHOLD, self->threshold);
+	write_setting(ENABLED, self->enabled);
+}
+
+TEST_F(watchdog, before_vm)
+{
+	write_setting(ENABLED, 1);
+	assert_both_work(vpmu_create(guest_code), vpmu_pin());
+}
+
+TEST_F(watchdog, after_vm)
+{
+	struct kvm_vcpu *vcpu;
+
+	write_setting(ENABLED, 0);
+	vcpu = vpmu_create(guest_code);
+	write_setting(ENABLED, 1);
+	assert_both_work(vcpu, vpmu_pin());
+}
+
+TEST_F(watchdog, cpu_after_vm)
+{
+	struct kvm_vcpu *vcpu;
+	char online[sizeof(self->online)];
+	int cpu;
+
+	if (vpmu_nr_cpus() < 2)
+		SKIP(return, "Needs two CPUs");
+
+	/* CPU 0 can't go offline. */
+	cpu = vpmu_pin() ?: vpmu_move();
+	vpmu_move();
+	snprintf(online, sizeof(online), "/sys/devices/system/cpu/cpu%d/online", cpu);
+	if (access(online, W_OK))
+		SKIP(return, "Needs CPU hotplug");
+
+	write_setting(ENABLED, 1);
+	strcpy(self->online, online);
+	write_setting(online, 0);
+	vcpu = vpmu_create(guest_code);
+	write_setting(online, 1);
+	assert_both_work(vcpu, cpu);
+}
+
+int main(int argc, char *argv[])
+{
+	vpmu_require(2);
+	__TEST_REQUIRE(!access(ENABLED, W_OK), "Needs root, and a kernel with the NMI watchdog");
+
+	return test_harness_run(argc, argv);
+}
