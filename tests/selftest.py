@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The table's selftest:PROGRAM[:CASE]..."""
+"""The table's selftest:PROGRAM[:CASE]..., where a word that starts with - is an option."""
 import fnmatch
 import re
 import shlex
@@ -16,19 +16,27 @@ KVM_ASSERTION = 254
 @dataclass(frozen=True)
 class Selftest:
     program: Path
-    cases: tuple
+    words: tuple
 
     needs_reference = False
 
     def __str__(self):
-        return ":".join([self.program.name, *self.cases])
+        return ":".join([self.program.name, *self.words])
+
+    @property
+    def options(self):
+        return [word for word in self.words if word.startswith("-")]
+
+    @property
+    def cases(self):
+        return [word for word in self.words if word not in self.options]
 
     @property
     def files(self):
         return [self.program]
 
     def script(self, cpu):
-        words = [f"/cwd/{self.program.name}"]
+        words = [f"/cwd/{self.program.name}", *self.options]
         for case in self.cases:
             if case.endswith(".*"):
                 words += ["-f", case.removesuffix(".*")]
@@ -51,3 +59,5 @@ class Selftest:
             raise Skipped(output)
         if result.status:
             raise Broken(f"status {result.status}\n{output}")
+        # The options set the size of the run, and the last line says what came of it.
+        return output.splitlines()[-1] if self.options and output else None

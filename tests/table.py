@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Read the table of tests, and expand each row into its cases."""
 import itertools
+import re
 import shlex
 from dataclasses import dataclass
 
@@ -53,12 +54,25 @@ def expand(words, kinds):
                        tuple(options), name.startswith(FULL_ONLY))
 
 
+def substitute(words, variables):
+    for word in words:
+        if not re.fullmatch(r"\$\w+", word):
+            yield word
+        elif word[1:] in variables:
+            yield from variables[word[1:]]
+        else:
+            raise ValueError(f"{word} is not defined above")
+
+
 def read(path, kinds):
     """kinds maps the first part of a TEST to what makes the test from the other parts."""
-    cases = {}
+    cases, variables = {}, {}
     for number, line in enumerate(path.read_text(encoding="utf-8-sig").splitlines(), 1):
         try:
-            words = shlex.split(line, comments=True)
+            words = list(substitute(shlex.split(line, comments=True), variables))
+            if words[1:2] == ["="]:
+                variables[words[0]] = words[2:]
+                continue
             for case in expand(words, kinds) if words else ():
                 if cases.setdefault(str(case), case) is not case:
                     raise ValueError(f"{case} is in the table already")
