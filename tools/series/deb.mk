@@ -8,6 +8,7 @@ DEB_DIR := deb
 
 # Kbuild leaves the packages beside the objects' folder.  That of the debug
 # information would take longest, and linux-libc-dev would replace the system's.
+# Kbuild's own version has a commit id, so a later one could look like a downgrade.
 .PHONY: deb-packages test-deb
 deb-packages: $(B)/linux.id
 	tools/series/host-config --into $(B)/linux .obj/$(DEB_DIR) $(B)/$(DEB_DIR)/config.changes \
@@ -15,6 +16,7 @@ deb-packages: $(B)/linux.id
 	rm -f $(B)/linux/.obj/linux-*
 	+$(STEP) $(DEB_DIR) 'Building the kernel and its packages' \
 		env DEB_BUILD_PROFILES=pkg.linux-upstream.nokerneldbg DEB_BUILD_OPTIONS=terse \
+		KDEB_PKGVERSION="$$(date -u +%Y%m%d.%H%M%S)-1" \
 		$(MAKE) -C $(B)/linux O=.obj/$(DEB_DIR) $(KBUILD_QUICK) LOCALVERSION=-vpmu bindeb-pkg
 	cd $(B)/linux/.obj && for deb in linux-[hi]*.deb; do \
 		mv "$$deb" $(ABS)/$(DEB_DIR) && echo "$(B)/$(DEB_DIR)/$$deb" || exit; done
