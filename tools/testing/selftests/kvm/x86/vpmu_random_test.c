@@ -92,7 +92,7 @@ static u64 nr_pmis;
 static bool new_life;
 
 static struct {
-	u64 ops[NR_OP_KINDS], total, refused, lives, with_pebs;
+	u64 ops[NR_OP_KINDS], total, before_life, refused, lives, with_pebs;
 	struct op last[OPS_SHOWN];
 	u64 nr_last;
 } done;
@@ -101,7 +101,7 @@ static struct kvm_vcpu *vcpu;
 static struct shadow shadow;
 static u64 life_seed, rng;
 static u32 guest_percent = 50;
-static bool sane;
+static bool sane, has_run;
 static int profiler = -1;
 static gva_t store;
 static gpa_t arch_buffer;
@@ -523,6 +523,7 @@ static void random_guest_run(void)
 		add_guest_op(batch);
 
 	vpmu_run_to(&vcpu, 0);
+	has_run = true;
 
 	for (u32 i = 0; i < batch->nr; i++) {
 		shadow_run(&shadow);
@@ -548,6 +549,7 @@ static void migrate(void)
 	settle();
 	note_step(VMM_MIGRATE, how);
 	vcpu = vpmu_migrate(vcpu, how);
+	has_run = false;
 }
 
 static void save(void)
@@ -575,7 +577,7 @@ static void revert(void)
 		*other = op;
 	}
 	note_step(VMM_REVERT, 0);
-	run_vmm_batch(&old, false);
+	run_vmm_batch(&old, true);
 }
 
 /* A VMM resets a vCPU that has run by writing zeros. */
@@ -774,7 +776,8 @@ static void random_rare_step(void)
 		reset();
 		break;
 	case 7:
-		set_model_late();
+		if (has_run)
+			set_model_late();
 		break;
 	case 8:
 		start_profiler();
@@ -785,12 +788,13 @@ static void random_rare_step(void)
 	check_all();
 }
 
-static void live(void)
+static void live(u64 nr_ops)
 {
 	u64 vmm_due = 0, vmm_done = 0;
 
 	rng = life_seed;
 	done.nr_last = 0;
+	done.before_life = done.total;
 
 	vcpu = vpmu_renew(vcpu);
 	write_guest_global(vcpu->vm, new_life, true);
@@ -800,7 +804,7 @@ static void live(void)
 		random_vmm_accesses();
 	} while (one_in(2));
 
-	for (u32 rounds = 1 + below(sane ? 20 : 2); rounds; rounds--) {
+	for (u32 rounds = 1 + below(sane ? 20 : 2); rounds && done.total < nr_ops; rounds--) {
 		random_guest_run();
 		stop_profiler();
 		check_all();
@@ -810,8 +814,13 @@ static void live(void)
 			random_rare_step();
 
 		vmm_due += OPS_PER_GUEST_RUN * (100 - guest_percent) / guest_percent;
-		for (; vmm_done < vmm_due; vmm_done += 2 * WRITES_PER_VMM_RUN)
+		for (; vmm_done < vmm_due; vmm_done += 2 * WRITES_PER_VMM_RUN) {
 			random_vmm_accesses();
+			if (one_in(24)) {
+				revert();
+				check_all();
+			}
+		}
 
 		if (one_in(2))
 			random_rare_step();
@@ -841,8 +850,8 @@ static void report_failure(int status, void *unused)
 		fprintf(stderr, "  %-30s 0x%-8x 0x%lx%s\n", op_names[op->kind], op->index,
 			op->value, op->ok ? "" : " refused");
 	}
-	fprintf(stderr, "To repeat: %s -s %lu -g %u -n 1\n", program_invocation_short_name,
-		life_seed, guest_percent);
+	fprintf(stderr, "To repeat: %s -s %lu -g %u -n %lu\n", program_invocation_short_name,
+		life_seed, guest_percent, done.total - done.before_life + 1);
 }
 
 static void report(void)
@@ -861,7 +870,7 @@ static void help(int status)
 {
 	fprintf(status ? stderr : stdout, "usage: %s [-s SEED] [-n OPERATIONS] [-g PERCENT]\n"
 		"  -s  the first life's seed (default: the library's random seed)\n"
-		"  -n  start no life after this many operations (default: 1000000)\n"
+		"  -n  do at least this many operations (default: 1000000)\n"
 		"  -g  about what share of them the guest does (default: 50)\n",
 		program_invocation_short_name);
 	exit(status);
@@ -894,7 +903,7 @@ int main(int argc, char *argv[])
 	create_vm();
 	on_exit(report_failure, NULL);
 	for (; done.total < nr_ops; life_seed = (life_seed + 1) & INT_MAX)
-		live();
+		live(nr_ops);
 
 	report();
 	kvm_vm_free(vcpu->vm);
