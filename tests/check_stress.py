@@ -7,9 +7,10 @@ from check_lbr import judge_any_branch
 from common import BUILD, expect
 from perf_check import check
 
-VMS_PER_MODE = 500
-# Far below one for each VM.  Caches that the shell or the scheduler use vary by a few dozen.
-MOST_GROWTH = VMS_PER_MODE // 2
+LIFECYCLE_TEST = BUILD / "selftests/vpmu_lifecycle_test"
+
+# Caches that the shell or the scheduler use vary by a few dozen objects.
+MOST_GROWTH = 250
 
 # KASAN keeps freed objects in quarantine until their cache is shrunk.
 CENSUS = """
@@ -28,25 +29,6 @@ for pass in 1 2; do echo scan >/sys/kernel/debug/kmemleak; done
 cat /sys/kernel/debug/kmemleak >kmemleak
 """
 
-CHURN = f"""
-for mediated in 0 1; do
-    rmmod kvm_intel kvm
-    insmod /lib/modules/kvm.ko
-    insmod /lib/modules/kvm_intel.ko enable_mediated_pmu=$mediated
-    cat /sys/module/kvm_intel/parameters/enable_mediated_pmu >>modes
-    vpmu_lifecycle_test -n 10
-    census before$mediated
-    vpmu_lifecycle_test -n {VMS_PER_MODE}
-    census after$mediated
-done
-rmmod kvm_intel kvm
-cat /proc/modules >modules
-
-mkdir /tmp/held
-seq {VMS_PER_MODE} | (cd /tmp/held; xargs touch)
-census control
-"""
-
 # What /proc/meminfo accounts for.  The rest is pages that the kernel took for itself.
 ACCOUNTED = ("MemFree", "Slab", "Cached", "AnonPages")
 
@@ -56,6 +38,8 @@ def census(result, name):
     text = result.text(name)
     counts = {cache: int(active)
               for cache, active in re.findall(r"^(\S+) +(\d+) .*: tunables", text, re.M)}
+    # vfree() releases these in batches of thousands.  What they map counts as pages.
+    counts.pop("vmap_area", None)
     kib = {field: int(size) for field, size in re.findall(r"^(\w+): +(\d+) kB", text, re.M)}
     return counts | {"pages": (kib["MemTotal"] - sum(kib[field] for field in ACCOUNTED)) // 4}
 
@@ -65,24 +49,42 @@ def growth(result, before, after):
     return {name: count - old.get(name, 0) for name, count in new.items()}
 
 
-@check(CENSUS + CHURN + SCAN, files=(BUILD / "selftests/vpmu_lifecycle_test",))
-def no_leaks(result):
-    """kmemleak finds what is unreachable, and the census what is still on some list."""
+@check(CENSUS + f"""
+/cwd/vpmu_lifecycle_test -n 2
+census before
+/cwd/vpmu_lifecycle_test -n 1000
+census after
+mkdir /tmp/held
+seq {2 * MOST_GROWTH} | (cd /tmp/held; xargs touch)
+census control
+""", files=(LIFECYCLE_TEST,))
+def thousand_vms(result):
+    """Unlike kmemleak, a census also sees objects that are still on some list."""
+    grown = growth(result, "before", "after")
+    expect(not grown["perf_event"], f"{grown['perf_event']} perf events are left")
+    most = ", ".join(f"{name} by {grown[name]}" for name in sorted(grown, key=grown.get)[:-5:-1])
+    expect(max(grown.values()) < MOST_GROWTH, f"the VMs left too much: {most}")
+
+    expect(max(growth(result, "after", "control").values()) >= MOST_GROWTH,
+           "the census misses files that were left on purpose")
+    return f"what grew most: {most}"
+
+
+@check("""
+for mediated in 0 1; do
+    rmmod kvm_intel kvm
+    insmod /lib/modules/kvm.ko
+    insmod /lib/modules/kvm_intel.ko enable_mediated_pmu=$mediated
+    cat /sys/module/kvm_intel/parameters/enable_mediated_pmu >>modes
+    /cwd/vpmu_lifecycle_test -n 10
+done
+rmmod kvm_intel kvm
+cat /proc/modules >modules
+""" + SCAN, files=(LIFECYCLE_TEST,))
+def unload(result):
     expect(result.text("modes").split() == ["N", "Y"], "the VMs did not run in both modes")
     expect("kvm" not in result.text("modules"), "KVM is still loaded")
     expect(not result.text("kmemleak"), result.text("kmemleak"))
-
-    most = 0
-    for mediated in 0, 1:
-        grown = growth(result, f"before{mediated}", f"after{mediated}")
-        expect(not grown["perf_event"], f"{grown['perf_event']} perf events are left")
-        name = max(grown, key=grown.get)
-        expect(grown[name] < MOST_GROWTH, f"{VMS_PER_MODE} VMs left {grown[name]} of {name}")
-        most = max(most, grown[name])
-
-    expect(max(growth(result, "after1", "control").values()) >= MOST_GROWTH,
-           f"the census misses {VMS_PER_MODE} files that were left on purpose")
-    return f"{2 * VMS_PER_MODE} VMs; no cache grew by more than {most} objects"
 
 
 @check("insmod /cwd/kmemleak-test.ko; rmmod kmemleak_test" + SCAN,
@@ -121,7 +123,7 @@ def profile_with_l2(result):
 # test_lockup refuses to stay loaded.  With one CPU, it takes over from the vCPU's thread.
 @check("""
 sysctl -q kernel.soft_watchdog=0 kernel.watchdog_thresh=1 kernel.nmi_watchdog=1
-vpmu_random_test -s 1 -g 100 &
+/cwd/vpmu_random_test -s 1 -g 100 &
 sleep 2
 kill -0 $!
 cat /sys/kernel/hardlockup_count >before
