@@ -63,6 +63,8 @@ def kit_obstacle(result, *words):
     expect(result.text("code") == "4\n" and all(word in report for word in words), report)
 
 
+# At their full size these take the emulator long, and they have rows of their own.
+LONG = "vpmu_(crowd|lifecycle|random)_test"
 SETTINGS = ("grep -rs '' /proc/sys/kernel/perf_* /proc/sys/kernel/*watchdog* "
             "/sys/module/*/parameters /sys/devices/system/cpu/online")
 
@@ -71,11 +73,11 @@ SETTINGS = ("grep -rs '' /proc/sys/kernel/perf_* /proc/sys/kernel/*watchdog* "
 tar -xJf /cwd/kvm-vpmu-kit.tar.xz -C /tmp
 mv /tmp/kvm-vpmu-kit '/tmp/the kit'
 {SETTINGS} >before || :
+ls '/tmp/the kit/selftests' | grep -vE '{LONG}' >programs
 mv /lib/x86_64-linux-gnu /lib/hidden
-'/tmp/the kit/check' --report report || echo "status $?" >>report
+'/tmp/the kit/check' --report report $(cat programs) || echo "status $?" >>report
 mv /lib/hidden /lib/x86_64-linux-gnu
 {SETTINGS} >after || :
-ls '/tmp/the kit/selftests' >programs
 rm -r '/tmp/the kit'""", files=(BUILD / "kvm-vpmu-kit.tar.xz",))
 def kit_selftests(result):
     """The archive, on a host without a C library."""
