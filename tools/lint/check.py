@@ -30,3 +30,10 @@ def planted(name: str, fault: str, found: list[str]) -> Results:
     """A check that cannot fail proves nothing, so each is shown a FAULT in every run."""
     seen = any(fault in line for line in found)
     return {f"{name} finds a planted fault": [] if seen else [f"no {fault!r} among:", *found]}
+
+
+def report(results: Results) -> bool:
+    for name, lines in results.items():
+        print("not ok" if lines else "ok", name)
+        print("".join(f"# {line}\n" for line in lines), end="", flush=True)
+    return not any(results.values())
