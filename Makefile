@@ -50,6 +50,8 @@ include tools/bench/bench.mk
 include tools/kit/kit.mk
 include tools/series/deb.mk
 include tests/stress.mk
+include tests/upstream.mk
+include tools/lint/builds.mk
 
 .PHONY: all demo bench test test-full lint selftests tree export patches apply deb kit help
 .PHONY: programs FORCE

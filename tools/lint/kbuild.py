@@ -112,6 +112,7 @@ class Selftests:
         target.parent.mkdir(parents=True, exist_ok=True)
         target.unlink(missing_ok=True)
         uapi = self.shop.tree / ".headers/usr/include"
+        # With V=1 the selftests print no "CC" lines of their own, so that -s makes them silent.
         self.shop.make(f"OUTPUT={output}", f"LINUX_HDR_PATH={uapi}",
                        f"KHDR_INCLUDES=-isystem {uapi}", "EXTRA_CFLAGS=-g0 -Werror",
-                       "USERCFLAGS=-Werror", target, folder=f"{SELFTESTS}/{folder}")
+                       "USERCFLAGS=-Werror", "V=1", target, folder=f"{SELFTESTS}/{folder}")
