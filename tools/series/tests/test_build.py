@@ -89,6 +89,8 @@ class Build(Sandbox):
             self.make(PATCHED, f"LINUX={self.linux}", fails="CONFIG_UNKNOWN=y did not take")
         put(self.top, {config: "KVM=y\n"})
         self.make(PATCHED, fails=f"{config}:1: expected CONFIG_NAME=VALUE")
+        put(self.top, {config: ""})
+        self.make(PATCHED, fails=f"{config} is empty")
         put(self.top, {config: "\ufeffCONFIG_KVM=y \r\n# CONFIG_TINY is not set"})
         self.make(PATCHED)
         self.assertEqual((self.tree / ".obj/.config").read_text(), "CONFIG_TINY=n\nCONFIG_KVM=y\n")
