@@ -134,6 +134,20 @@ def migrate_counting(machine):
 
 
 @check_runner.check
+def migrate_to_other_model(machine):
+    """KVM refuses the extra MSRs to a guest of another model, as if the host were another."""
+    script = machine.directory / "other-model"
+    script.write_text('#!/bin/sh\nexec qemu-system-x86_64 "$@" -cpu '
+                      f"host,migratable=off,tsc-frequency={TSC_HZ:.0f},model=108\n")
+    script.chmod(0o755)
+    machine.argv.append(f"--migrate-to={script}")
+    values = extra_msrs(cpu_of(machine))
+    _, msrs = migrate(machine, write_msrs(values) + f"loop {LONG_RUN['loop']}")
+    found = {index: msrs[index] for index in values}
+    expect(found == {index: [value, 0] for index, value in values.items()}, f"they are {found}")
+
+
+@check_runner.check
 def migrate_too_late(machine):
     process = machine.run("--guest", "--migrate=5", "--", "true", status=125)
     check_runner.holds(process.stderr, "^pmusim: the command ended before the guest had migrated")

@@ -17,10 +17,21 @@ static bool use_pebs, use_metrics;
 
 static void guest_assert_clean(void)
 {
+	/* KVM stays off the hardware until something is enabled.  Neither of these counts here. */
+	wrmsr(MSR_GLOBAL_CTRL, 0);
+	wrmsr(MSR_P6_EVNTSEL0, EVENTSEL_INSNS);
+	guest_lbr_enable();
+
 	guest_assert_msr(MSR_GLOBAL_STATUS, 0);
 	guest_assert_msr(MSR_IA32_PERFCTR0, 0);
+	guest_assert_msr(MSR_IA32_PERFCTR0 + PEBS_COUNTER, 0);
 	guest_assert_msr(MSR_CORE_PERF_FIXED_CTR0, 0);
-	guest_assert_msr(lbr.from, 0);
+	if (use_metrics) {
+		guest_assert_msr(MSR_CORE_PERF_FIXED_CTR0 + SLOTS, 0);
+		guest_assert_msr(MSR_PERF_METRICS, 0);
+	}
+	guest_lbr_assert_empty();
+	wrmsr(MSR_P6_EVNTSEL0, 0);
 }
 
 static void guest_use_pmu(void)
@@ -38,8 +49,8 @@ static void guest_use_pmu(void)
 		fixed |= FIXED_COUNT(SLOTS);
 	}
 
-	/* Record all branches, which a legacy LBR does after reset. */
-	wrmsr(lbr.enable_msr, lbr.arch ? GENMASK_ULL(22, 16) | GENMASK_ULL(2, 0) : DEBUGCTLMSR_LBR);
+	/* Record all branches. */
+	wrmsr(lbr.filter_msr, lbr.arch ? GENMASK_ULL(22, 16) | GENMASK_ULL(2, 0) : 0);
 	wrmsr(MSR_CORE_PERF_FIXED_CTR_CTRL, fixed);
 	wrmsr(MSR_GLOBAL_CTRL, counters);
 

@@ -356,7 +356,7 @@ static u32 access_msrs(struct op *ops, u32 nr)
 	u32 n;
 	int r;
 
-	/* KVM takes fewer than 256 at a time. */
+	/* Every KVM takes this many at a time. */
 	for (n = 0; n < min(nr, 255u) && ops[n].kind == ops->kind; n++)
 		msrs.entries[n] = (struct kvm_msr_entry) { ops[n].index, .data = ops[n].value };
 	msrs.header.nmsrs = n;
@@ -830,10 +830,12 @@ static void live(u64 nr_ops)
 	done.lives++;
 }
 
+static bool finished;
+
 /* Whatever assertion fails, be it in the library, say how to get there again. */
-static void report_failure(int status, void *unused)
+static void report_failure(void)
 {
-	if (!status || status == KSFT_SKIP)
+	if (finished)
 		return;
 
 	fprintf(stderr, "A %s vCPU of version %u, whose counters 0x%lx may be running.\n",
@@ -901,10 +903,11 @@ int main(int argc, char *argv[])
 
 	pr_info("Seed %lu\n", life_seed);
 	create_vm();
-	on_exit(report_failure, NULL);
+	atexit(report_failure);
 	for (; done.total < nr_ops; life_seed = (life_seed + 1) & INT_MAX)
 		live(nr_ops);
 
+	finished = true;
 	report();
 	kvm_vm_free(vcpu->vm);
 	return 0;

@@ -7,6 +7,7 @@
 
 #include "vpmu_topdown.h"
 
+#define WATCHDOGS	"/proc/sys/kernel/watchdog"
 #define ENABLED		"/proc/sys/kernel/nmi_watchdog"
 #define THRESHOLD	"/proc/sys/kernel/watchdog_thresh"
 
@@ -61,16 +62,23 @@ static long nr_nmis(int cpu)
 	return count;
 }
 
-static void assert_watchdog_ticks(int cpu)
+/* Keep @cpu busy, in @vcpu if there is one, and tell whether an NMI comes. */
+static bool watchdog_ticks(int cpu, struct kvm_vcpu *vcpu)
 {
 	long before = nr_nmis(cpu);
 	struct timespec start;
 
 	clock_gettime(CLOCK_MONOTONIC, &start);
 	while (nr_nmis(cpu) == before) {
-		TEST_ASSERT(timespec_elapsed(start).tv_sec < PATIENCE, "No NMI on CPU %d", cpu);
-		stall(100 * STALL_ROUNDS);
+		if (timespec_elapsed(start).tv_sec >= PATIENCE)
+			return false;
+
+		if (vcpu)
+			vpmu_run_to(&vcpu, 0);
+		else
+			stall(100 * STALL_ROUNDS);
 	}
+	return true;
 }
 
 /* Fixed counter 1 is the one that the watchdog prefers. */
@@ -94,7 +102,7 @@ static void assert_both_work(struct kvm_vcpu *vcpu, int cpu)
 {
 	pin_self_to_cpu(cpu);
 	vpmu_run_to(&vcpu, 0);
-	assert_watchdog_ticks(cpu);
+	TEST_ASSERT(watchdog_ticks(cpu, NULL), "No NMI on CPU %d", cpu);
 	vpmu_run_to(&vcpu, 0);
 	kvm_vm_free(vcpu->vm);
 }
@@ -104,11 +112,24 @@ FIXTURE(watchdog) {
 	char online[64];
 };
 
+static void restore_settings(int enabled, int threshold)
+{
+	write_setting(THRESHOLD, threshold);
+	write_setting(ENABLED, enabled);
+}
+
 FIXTURE_SETUP(watchdog)
 {
 	self->enabled = read_setting(ENABLED);
 	self->threshold = read_setting(THRESHOLD);
 	write_setting(THRESHOLD, 1);
+	write_setting(ENABLED, 1);
+
+	/* The buddy detector has the same settings, and a CPU can be exempt. */
+	if (!watchdog_ticks(vpmu_pin(), NULL)) {
+		restore_settings(self->enabled, self->threshold);
+		SKIP(return, "The watchdog uses no NMI on this CPU");
+	}
 }
 
 /* In the parent, since a failed assertion ends the child at once. */
@@ -116,13 +137,32 @@ FIXTURE_TEARDOWN_PARENT(watchdog)
 {
 	if (self->online[0])
 		write_setting(self->online, 1);
-	write_setting(THRESHOLD, self->threshold);
-	write_setting(ENABLED, self->enabled);
+	restore_settings(self->enabled, self->threshold);
+}
+
+static void guest_stall(void)
+{
+	for (;;) {
+		stall(1000 * STALL_ROUNDS);
+		GUEST_SYNC(0);
+	}
+}
+
+/* To keep it from counting there would cost every VM-Enter and VM-Exit an MSR switch. */
+TEST_F(watchdog, counts_in_perf_backed_guest)
+{
+	struct kvm_vcpu *vcpu;
+
+	if (kvm_is_mediated_pmu_enabled())
+		SKIP(return, "Needs the perf-backed PMU");
+
+	vcpu = vpmu_create(guest_stall);
+	TEST_ASSERT(watchdog_ticks(vpmu_pin(), vcpu), "No NMI while the guest ran");
+	kvm_vm_free(vcpu->vm);
 }
 
 TEST_F(watchdog, before_vm)
 {
-	write_setting(ENABLED, 1);
 	assert_both_work(vpmu_create(guest_code), vpmu_pin());
 }
 
@@ -152,7 +192,6 @@ TEST_F(watchdog, cpu_after_vm)
 	if (access(online, W_OK))
 		SKIP(return, "Needs CPU hotplug");
 
-	write_setting(ENABLED, 1);
 	strcpy(self->online, online);
 	write_setting(online, 0);
 	vcpu = vpmu_create(guest_code);
@@ -164,6 +203,7 @@ int main(int argc, char *argv[])
 {
 	vpmu_require(2);
 	__TEST_REQUIRE(!access(ENABLED, W_OK), "Needs root, and a kernel with the NMI watchdog");
+	__TEST_REQUIRE(read_setting(WATCHDOGS), "Needs kernel.watchdog=1");
 
 	return test_harness_run(argc, argv);
 }

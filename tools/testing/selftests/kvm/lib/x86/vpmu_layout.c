@@ -191,7 +191,8 @@ static void add_lbrs(struct features *f)
 static void add_pebs(struct features *f)
 {
 	u64 cfg = PEBS_MEMORY | PEBS_GPRS | PEBS_XMMS | PEBS_LBRS | PEBS_NR_LBRS(256);
-	u64 offset = GENMASK_ULL(14, 4);
+	/* Within the smallest buffer, as a record beyond that could hit the guest's code. */
+	u64 offset = GENMASK_ULL(11, 4);
 	struct shadow *s = f->shadow;
 	u64 counters = f->adaptive ? s->counters : (u32)s->counters;
 
