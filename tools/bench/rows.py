@@ -70,7 +70,8 @@ def rows_of(mode: str) -> list[Row]:
         record,
         replace(record, name=f"{mode}-cycles", record="-e cycles", periods=(10_000, 200_000)),
         replace(record, name=f"{mode}-instructions", record="-e instructions"),
-        replace(record, name=f"{mode}-branches", record=f"{record.record} -b"),
+        # A preemption moves all the branch records, and can hit three slices of five.
+        replace(record, name=f"{mode}-branches", record=f"{record.record} -b", slices=10),
         replace(record, name=f"{mode}-7-counters", record=record.record + counters),
         Row(f"{mode}-pebs", Machine(mode), "-e mem_inst_retired.all_loads:upp", (400, 8000),
             large_pebs=True, slices=1),

@@ -3,8 +3,10 @@
 #ifndef KIT_VIEW_H
 #define KIT_VIEW_H
 
-#define LEAVES		0, 1, 7, 7, 0xa, 0x1c, 0x23, 0x23
-#define SUBLEAVES	0, 0, 0, 1, 0,   0,    0,    1
+/* Lists without brackets, which suit both C and the assembler. */
+#define LIST(...)	__VA_ARGS__
+#define LEAVES		LIST(0, 1, 7, 7, 0xa, 0x1c, 0x23, 0x23)
+#define SUBLEAVES	LIST(0, 0, 0, 1, 0,   0,    0,    1)
 #define NR_LEAVES	8
 
 #define LEAF1_ECX_PDCM		15
