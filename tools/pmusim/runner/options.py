@@ -58,7 +58,8 @@ def make_parser() -> argparse.ArgumentParser:
     add("--guest-kernel", metavar="stock|patched|FILE", help="the guest's kernel (default: stock)")
     add("--guest-append", metavar="ARGS", action="append", default=[],
         help="guest kernel arguments")
-    add("--guest-cpu", metavar="MODEL", help="QEMU's -cpu (default: host,migratable=off)")
+    add("--guest-cpu", metavar="MODEL", help="QEMU's -cpu (default: host,migratable=off; "
+        "for the patched QEMU, host,host-pmu-caps=on)")
     add("--qemu", metavar="debian|patched|FILE", default="debian",
         help="the host's QEMU (default: debian); patched is built on first use")
     add("--migrate", metavar="SECONDS", type=seconds,

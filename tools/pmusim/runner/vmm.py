@@ -44,9 +44,16 @@ def add_programs(host: rootfs.RootFS, options: Namespace) -> None:
         host.add_file(f"/usr/share/{rom}", Path("/usr/share", rom))
 
 
+def default_cpu(options: Namespace) -> str:
+    """migratable=off also lets through what no QEMU 10.0 migrates, such as CET."""
+    if options.qemu == "patched" and options.migrate_to in (None, "patched"):
+        return "host,host-pmu-caps=on"
+    return "host,migratable=off"
+
+
 def command(host: rootfs.RootFS, options: Namespace, images: boot.Images) -> list[str]:
     """Give the host what it takes to run a guest with this RAM, and return the command."""
-    cpu = options.guest_cpu or "host,migratable=off"
+    cpu = options.guest_cpu or default_cpu(options)
     if options.migrate is not None:
         # QEMU does not migrate an invariant TSC unless it was told the frequency.
         cpu += f",tsc-frequency={TICKS_PER_SECOND}"
