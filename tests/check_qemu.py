@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Checks of the patched QEMU: leaf 0x23, and the PMU across a migration and a reset."""
+import re
 import struct
 import subprocess
 
@@ -28,6 +29,7 @@ READ_CLOCKS = (f"dd if=/dev/cpu/0/msr of=tsc bs=8 count=1 iflag=skip_bytes skip=
                "cat /proc/uptime >uptime\n")
 # The most seconds by which perf's clock is ahead of the uptime
 CLOCK_MARGIN = 0.2
+GUEST_DIED = re.compile("^pmusim: the guest (stopped|kernel reported)", re.M)
 
 
 def cpu_of(machine):
@@ -51,6 +53,7 @@ def migrate(machine, script):
     process = subprocess.run([*machine.argv, "--guest", f"--migrate={MIGRATE_AT}", "--msrs=msrs",
                               "--out=.", "--", "sh", "-ec", f"{HIDE_KALLSYMS}cd $OUT\n{script}"],
                              capture_output=True, text=True, **machine.settings)
+    expect(not GUEST_DIED.search(process.stderr), f"the guest did not survive\n{process.stderr}")
     if process.returncode:
         raise Broken(f"status {process.returncode}\n{process.stderr}")
     result = Result(cpu_of(machine), machine.directory)
@@ -138,9 +141,9 @@ def migrate_to_other_model(machine):
     """KVM refuses the extra MSRs to a guest of another model, as if the host were another."""
     script = machine.directory / "other-model"
     script.write_text('#!/bin/sh\nexec qemu-system-x86_64 "$@" -cpu '
-                      f"host,migratable=off,tsc-frequency={TSC_HZ:.0f},model=108\n")
+                      f"host,tsc-frequency={TSC_HZ:.0f},model=108\n")
     script.chmod(0o755)
-    machine.argv.append(f"--migrate-to={script}")
+    machine.argv += ["--guest-cpu=host", f"--migrate-to={script}"]
     values = extra_msrs(cpu_of(machine))
     _, msrs = migrate(machine, write_msrs(values) + f"loop {LONG_RUN['loop']}")
     found = {index: msrs[index] for index in values}
@@ -151,6 +154,17 @@ def migrate_to_other_model(machine):
 def migrate_too_late(machine):
     process = machine.run("--guest", "--migrate=5", "--", "true", status=125)
     check_runner.holds(process.stderr, "^pmusim: the command ended before the guest had migrated")
+
+
+@check_runner.check
+def migrate_to_nothing(machine):
+    """A destination that does not start is quoted, and not waited for."""
+    script = machine.directory / "refuses"
+    script.write_text("#!/bin/sh\necho not today >&2\nexit 1\n")
+    script.chmod(0o755)
+    process = machine.run("--guest", "--migrate=0", f"--migrate-to={script}", "--", "sleep", "1",
+                          status=125)
+    check_runner.holds(process.stderr, "^guest: not today")
 
 
 @check_runner.check
