@@ -20,7 +20,7 @@ FIXED_CTR, PERF_METRICS, GP_CFG_C = 0x309, 0x329, 0x1903
 CLOCKS = (TSC, 0x40000010, 0x40000020)
 
 # Seconds into COMMAND, by when perf has started its workload
-MIGRATE_AT = "0.3"
+MIGRATE_AT = (0.3, 0.3007, 0.3013, 0.31, 0.32)
 # Each outlasts a migration.
 LONG_RUN = {"branches": 15000000, "coinflip": 20000000, "loop": 20000000}
 SHORT_RUN = 1000000
@@ -48,9 +48,9 @@ def write_msrs(values):
                    for index, value in values.items())
 
 
-def migrate(machine, script):
+def migrate(machine, script, start=MIGRATE_AT[0]):
     """Returns what the script left, and each MSR's values before and after the migration."""
-    process = subprocess.run([*machine.argv, "--guest", f"--migrate={MIGRATE_AT}", "--msrs=msrs",
+    process = subprocess.run([*machine.argv, "--guest", f"--migrate={start}", "--msrs=msrs",
                               "--out=.", "--", "sh", "-ec", f"{HIDE_KALLSYMS}cd $OUT\n{script}"],
                              capture_output=True, text=True, **machine.settings)
     expect(not GUEST_DIED.search(process.stderr), f"the guest did not survive\n{process.stderr}")
@@ -61,14 +61,18 @@ def migrate(machine, script):
     return result, {index: values for index, *values in lines}
 
 
-def expect_unchanged(msrs, *in_use):
-    if idle := [hex(index) for index in in_use if not msrs[index][0]]:
-        raise Broken(f"the migration came while these were zero: {idle}")
-    changed = [f"{index:#x}: {before:#x} -> {after:#x}"
-               for index, (before, after) in msrs.items()
-               if before != after and index not in CLOCKS]
-    expect(not changed, f"{len(changed)} MSRs changed: {', '.join(changed)}")
-    return f"{len(msrs.keys() - CLOCKS)} MSRs unchanged"
+def migrate_unchanged(machine, script, *in_use):
+    """The same, and a summary.  No MSR may change, and none of IN_USE may be zero."""
+    # A guest that is stopped in its PMI handler has PEBS and the LBRs off: try another moment.
+    for start in MIGRATE_AT:
+        result, msrs = migrate(machine, script, start)
+        changed = [f"{index:#x}: {before:#x} -> {after:#x}"
+                   for index, (before, after) in msrs.items()
+                   if before != after and index not in CLOCKS]
+        expect(not changed, f"{len(changed)} MSRs changed: {', '.join(changed)}")
+        if not (idle := [hex(index) for index in in_use if not msrs[index][0]]):
+            return result, msrs, f"{len(msrs.keys() - CLOCKS)} MSRs unchanged"
+    raise Broken(f"the migration came while these were zero: {idle}")
 
 
 def time_after(result, msrs):
@@ -81,10 +85,9 @@ def time_after(result, msrs):
 def migrate_precise(machine):
     """The same process is sampled afterwards, exactly and with true branch records."""
     cpu = cpu_of(machine)
-    result, msrs = migrate(machine, write_msrs(extra_msrs(cpu)) + READ_CLOCKS + "perf record -e "
-                           f"cycles:ppp -b -F 500 -m 8M branches {LONG_RUN['branches']}")
-    summary = expect_unchanged(
-        msrs, DEBUGCTL, *extra_msrs(cpu),
+    record = f"perf record -e cycles:ppp -b -F 500 -m 8M branches {LONG_RUN['branches']}"
+    result, msrs, summary = migrate_unchanged(
+        machine, write_msrs(extra_msrs(cpu)) + READ_CLOCKS + record, DEBUGCTL, *extra_msrs(cpu),
         *([LBR_FROM] if cpu == "icx" else [ARCH_LBR_CTL, ARCH_LBR_FROM]),
         *([PEBS_BASE] if cpu == "cwf" else [DS_AREA, PEBS_ENABLE, PEBS_DATA_CFG]))
     samples = len(precise_ips(result))
@@ -100,9 +103,8 @@ def migrate_topdown(machine):
     """A run that is migrated has the slots and the shares of one that is not."""
     group = ",".join(["slots", *(f"topdown-{metric}" for metric in metrics(cpu_of(machine)))])
     stat = f"perf stat -x, -e '{{{group}}}' -o"
-    result, msrs = migrate(machine, f"{stat} moved coinflip {LONG_RUN['coinflip']}\n"
-                                    f"{stat} still coinflip {SHORT_RUN}")
-    summary = expect_unchanged(msrs, FIXED_CTR + 3, PERF_METRICS)
+    script = f"{stat} moved coinflip {LONG_RUN['coinflip']}\n{stat} still coinflip {SHORT_RUN}"
+    result, _, summary = migrate_unchanged(machine, script, FIXED_CTR + 3, PERF_METRICS)
 
     ratio = (counts(result, "moved")["slots"] / LONG_RUN["coinflip"]
              / (counts(result, "still")["slots"] / SHORT_RUN))
@@ -121,9 +123,8 @@ def count_slots(name, rounds):
 @check_runner.check
 def migrate_topdown_counters(machine):
     """Had a counter lost its count, the kinds of slot would no longer add up."""
-    result, msrs = migrate(machine, count_slots("coinflip", LONG_RUN["coinflip"])
-                           + count_slots("loop", ROUNDS))
-    summary = expect_unchanged(msrs, FIXED_CTR + 4, FIXED_CTR + 5, FIXED_CTR + 6)
+    script = count_slots("coinflip", LONG_RUN["coinflip"]) + count_slots("loop", ROUNDS)
+    result, _, summary = migrate_unchanged(machine, script, *range(FIXED_CTR + 4, FIXED_CTR + 7))
     return f"{summary}; {topdown_counters(result)}"
 
 
@@ -162,7 +163,7 @@ def migrate_to_nothing(machine):
     script = machine.directory / "refuses"
     script.write_text("#!/bin/sh\necho not today >&2\nexit 1\n")
     script.chmod(0o755)
-    process = machine.run("--guest", "--migrate=0", f"--migrate-to={script}", "--", "sleep", "1",
+    process = machine.run("--guest", "--migrate=0.1", f"--migrate-to={script}", "--", "sleep", "1",
                           status=125)
     check_runner.holds(process.stderr, "^guest: not today")
 
