@@ -21,8 +21,8 @@ CLOCKS = (TSC, 0x40000010, 0x40000020)
 
 # Seconds into COMMAND, by when perf has started its workload
 MIGRATE_AT = (0.3, 0.3007, 0.3013, 0.31, 0.32)
-# Each outlasts a migration.
-LONG_RUN = {"branches": 15000000, "coinflip": 20000000, "loop": 20000000}
+# Each outlasts a migration, even one that leaves the vCPU a second to itself.
+LONG_RUN = {"branches": 15000000, "coinflip": 45000000, "loop": 45000000}
 SHORT_RUN = 1000000
 
 READ_CLOCKS = (f"dd if=/dev/cpu/0/msr of=tsc bs=8 count=1 iflag=skip_bytes skip={TSC}\n"
