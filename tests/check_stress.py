@@ -121,13 +121,14 @@ def profile_with_l2(result):
 
 
 # test_lockup refuses to stay loaded.  With one CPU, it takes over from the vCPU's thread.
+# A report takes two periods of the watchdog's cycles, which its loop spends at half the TSC's rate.
 @check("""
 sysctl -q kernel.soft_watchdog=0 kernel.watchdog_thresh=1 kernel.nmi_watchdog=1
 /cwd/vpmu_random_test -s 1 -g 100 &
 sleep 2
 kill -0 $!
 cat /sys/kernel/hardlockup_count >before
-insmod /cwd/test_lockup.ko time_secs=3 disable_irq=1 || true
+insmod /cwd/test_lockup.ko time_secs=5 disable_irq=1 || true
 cat /sys/kernel/hardlockup_count >after
 dmesg >dmesg
 kill $!
