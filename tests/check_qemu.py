@@ -169,6 +169,23 @@ def migrate_to_nothing(machine):
 
 
 @check_runner.check
+def caps_without_pmu(machine):
+    """A -global for host-pmu-caps also reaches the VMs that have no PMU."""
+    output = machine.run("--guest", "--guest-cpu=host,host-pmu-caps=on,pmu=off", "--",
+                         "cat", "/proc/cpuinfo").stdout.decode()
+    check_runner.holds(output, " hypervisor ")
+    expect("arch_perfmon" not in output, "the guest has a PMU")
+
+
+@check_runner.check
+def caps_need_migration(machine):
+    """Machine types before 10.0 have this setting, and would drop the guest's IA32_DS_AREA."""
+    process = machine.run("--guest", "--guest-cpu=host,host-pmu-caps=on,x-migrate-full-pmu=off",
+                          "--", "true", status=125)
+    check_runner.holds(process.stderr, "host-pmu-caps=on needs machine type 10.0")
+
+
+@check_runner.check
 def reset(machine):
     """The second boot of reset_rom.S finds zero in the MSRs that the first one set."""
     cpu = cpu_of(machine)
