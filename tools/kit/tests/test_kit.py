@@ -72,13 +72,14 @@ class Kit(unittest.TestCase):
 
     def test_this_machine_is_told_if_it_lacks_vmx(self):
         output = self.start("--no-tests").stdout
-        self.assertEqual(any(text in output for text in ("no VMX", "VMX is off", "not Intel's")),
+        self.assertEqual(any(text in output for text in ("no VMX", "VMX is off")),
                          "vmx" not in Path("/proc/cpuinfo").read_text().split(), output)
         self.assertEqual(len(list(self.tmp.glob("kvm-vpmu-report-*.txt"))), 1)
 
     def test_an_obstacle_is_named_and_no_test_runs(self):
         for changes, cause in (
-                ({"cpu.intel": 0}, "not Intel's"),
+                ({"cpu.intel": 0}, "not Intel's: it has no PMU that the series supports"),
+                ({"cpu.intel": 0, "cpu.vmx": 0}, "not Intel's: it has no VMX, and no PMU"),
                 ({"cpu.vmx": 0, "cpu.version": 0, "cpu.virtual": 1},
                  "no VMX: this is a virtual machine.*\n.*no PMU: this is a virtual machine"),
                 ({"flag.vmx": None}, "enable VT-x in the firmware"),
@@ -102,6 +103,16 @@ class Kit(unittest.TestCase):
                 ({}, "QEMU is not installed")):
             self.host(changes)
             self.check(0, "--no-tests", says=[cause])
+
+    def test_a_setting_is_not_asked_for_twice(self):
+        guests = {f"vm{n}.{name}": HOST[f"kvm.{name}"]
+                  for n in (1, 2) for name in ("version", "lbr", "topdown", "pebs")}
+        for setting, cause in (("host", "it needs migratable=off"),
+                               ("host,migratable=off,-ds", "one of its options"),
+                               ("host,host-pmu-caps=on,-ds", "one of its options")):
+            self.host(guests | {"qemu": "QEMU", "vm1.cpu": "host,migratable=off",
+                                "vm2.cpu": setting, "vm2.pebs": None})
+            self.check(0, "--no-tests", says=[f"no PEBS: {cause}"])
 
     def test_a_skip_is_not_a_pass(self):
         self.host()
