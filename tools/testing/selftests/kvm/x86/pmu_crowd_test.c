@@ -7,7 +7,7 @@
 #include <sys/resource.h>
 
 #include "lbr.h"
-#include "pebs.h"
+#include "pebs_format.h"
 
 #define NR_GUESTS	8
 #define NR_HOST_CPUS	2
@@ -87,8 +87,7 @@ static void guest_code(void)
 		if (!pebs_store)
 			continue;
 
-		guest_pebs_init(pebs_store, guest_pebs_adaptive() ? PEBS_GPRS : 0);
-		guest_pebs_sample_branches(BIT_ULL(SAMPLING), PEBS_LOOP);
+		guest_pebs_format_sample(BIT_ULL(SAMPLING), PEBS_LOOP);
 		wrmsr(MSR_IA32_PEBS_ENABLE, 0);
 	}
 }
@@ -99,7 +98,7 @@ static struct kvm_vcpu *create_guest(int id)
 	struct kvm_vm *vm = vcpu->vm;
 
 	if (host_has_guest_pebs())
-		pebs_enable(vcpu);
+		pebs_format_enable(vcpu);
 
 	virt_pg_map(vm, OWN_TRACKS(id), addr_gva2gpa(vm, (gva_t)lbr_tracks));
 	write_guest_global(vm, own_tracks, OWN_TRACKS(id));

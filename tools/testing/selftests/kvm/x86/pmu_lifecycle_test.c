@@ -7,7 +7,7 @@
 
 #include "apic.h"
 #include "lbr.h"
-#include "pebs.h"
+#include "pebs_format.h"
 #include "vpmu_renew.h"
 
 #define SLOTS		3
@@ -58,7 +58,7 @@ static void guest_use_pmu(void)
 	guest_loop(2 * PEBS_PERIOD);
 
 	GUEST_ASSERT(rdmsr(MSR_CORE_PERF_FIXED_CTR0) > PEBS_PERIOD);
-	GUEST_ASSERT(!use_pebs || guest_pebs_count(pebs_store, PEBS_COUNTER));
+	GUEST_ASSERT(!use_pebs || guest_pebs_format_count(PEBS_COUNTER));
 	GUEST_ASSERT(!use_metrics || rdmsr(MSR_PERF_METRICS));
 	GUEST_ASSERT(rdmsr(lbr.from));
 }
@@ -125,7 +125,7 @@ int main(int argc, char *argv[])
 
 	vcpu = lbr_create(guest_code);
 	if (use_pebs)
-		pebs_enable(vcpu);
+		pebs_format_enable(vcpu);
 	sync_global_to_guest(vcpu->vm, use_pebs);
 	sync_global_to_guest(vcpu->vm, use_metrics);
 

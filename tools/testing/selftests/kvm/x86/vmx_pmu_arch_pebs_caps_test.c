@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* When a vCPU has architectural PEBS. */
-#include "arch_pebs.h"
+#include "pebs_format.h"
 #include "vpmu_harness.h"
 
 static void guest_no_pebs(void)
@@ -118,7 +118,7 @@ static void arm(struct kvm_vcpu *vcpu)
 /* The vCPU must not keep a setup that nobody can see or clear. */
 TEST_F(without, no_pebs)
 {
-	struct kvm_vcpu *vcpu = arch_pebs_create(guest_no_pebs);
+	struct kvm_vcpu *vcpu = pebs_create(guest_no_pebs);
 
 	arm(vcpu);
 	set_part(vcpu, variant->part, false);
@@ -133,14 +133,14 @@ static void guest_sample_once(void)
 	guest_assert_msr(MSR_IA32_PEBS_INDEX, 0);
 	guest_assert_msr(MSR_V6_CFG_C(0), 0);
 	guest_assert_msr(MSR_GLOBAL_STATUS, 0);
-	guest_arch_pebs_sample(BIT_ULL(0), 0, PEBS_LOOP);
+	guest_pebs_format_sample(BIT_ULL(0), PEBS_LOOP);
 	GUEST_DONE();
 }
 
 /* Whichever part the VMM sets last turns PEBS on, with its MSRs reset. */
 TEST_F(without, given_back)
 {
-	struct kvm_vcpu *vcpu = arch_pebs_create(guest_sample_once);
+	struct kvm_vcpu *vcpu = pebs_create(guest_sample_once);
 
 	arm(vcpu);
 	set_part(vcpu, variant->part, false);

@@ -9,7 +9,7 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 
-#include "arch_pebs.h"
+#include "pebs_format.h"
 #include "smm.h"
 #include "vpmu_harness.h"
 
@@ -59,7 +59,7 @@ static void assert_host_page_intact(void)
 
 static struct kvm_vcpu *create(void *guest_code)
 {
-	struct kvm_vcpu *vcpu = arch_pebs_create(guest_code);
+	struct kvm_vcpu *vcpu = pebs_create(guest_code);
 	u64 *pte = vm_get_pte(vcpu->vm, ARCH_PEBS_GVA);
 
 	if (!target)
@@ -92,7 +92,7 @@ static void guest_sample(u64 counters, struct pebs_loop loop)
 	loop.counters = counters;
 	guest_pebs_loop(&loop);
 	GUEST_SYNC(0);
-	guest_arch_pebs_verify(&loop);
+	guest_pebs_format_verify(&loop);
 }
 
 static void guest_l1(void)
@@ -174,7 +174,7 @@ static void guest_run_l2(void)
 		.rounds = PEBS_MAX_LATE,
 	});
 	GUEST_SYNC(0);
-	GUEST_ASSERT_EQ(guest_arch_pebs_count(l2_loop.counters), 1);
+	GUEST_ASSERT_EQ(guest_pebs_format_count(COUNTER), 1);
 
 	guest_sample(l2_loop.counters, PEBS_LOOP);
 	GUEST_DONE();
@@ -261,7 +261,7 @@ static void guest_failed_entry(void)
 
 	guest_pebs_loop(&loop);
 	GUEST_SYNC(0);
-	guest_arch_pebs_verify(&loop);
+	guest_pebs_format_verify(&loop);
 	GUEST_DONE();
 }
 
@@ -309,14 +309,14 @@ static void guest_aim_at_smram(void)
 
 	guest_loop(PEBS_MAX_LATE);
 	wrmsr(MSR_GLOBAL_CTRL, 0);
-	GUEST_ASSERT_EQ(guest_arch_pebs_count(BIT_ULL(COUNTER)), 1);
+	GUEST_ASSERT_EQ(guest_pebs_format_count(COUNTER), 1);
 	GUEST_DONE();
 }
 
 /* Nor can the guest's kernel write to the memory of the guest's firmware. */
 TEST(smram)
 {
-	struct kvm_vcpu *vcpu = arch_pebs_create(guest_aim_at_smram);
+	struct kvm_vcpu *vcpu = pebs_create(guest_aim_at_smram);
 
 	TEST_REQUIRE(kvm_has_cap(KVM_CAP_X86_SMM));
 	setup_smram(vcpu->vm, vcpu, SMRAM_GPA, smi_handler, sizeof(smi_handler));

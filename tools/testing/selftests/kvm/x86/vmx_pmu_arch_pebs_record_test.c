@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* What only architectural PEBS has in its records and its buffer. */
-#include "arch_pebs.h"
+#include "pebs_format.h"
 #include "vpmu_harness.h"
 
 #define COUNTER		BIT_ULL(1)
@@ -21,8 +21,7 @@ static void guest_enable_per_counter(void)
 	wrmsr(MSR_V6_CFG_C(2), rdmsr(MSR_V6_CFG_C(2)) & ~ARCH_PEBS_EN);
 
 	guest_run(COUNTER | BIT_ULL(2), PEBS_ROUNDS);
-	GUEST_ASSERT_EQ(guest_arch_pebs_count(COUNTER), PEBS_SAMPLES);
-	GUEST_ASSERT_EQ(guest_arch_pebs_count(~COUNTER), 0);
+	guest_pebs_format_verify(&(struct pebs_loop) { COUNTER, .done = PEBS_ROUNDS });
 
 	guest_assert_msr(MSR_GLOBAL_STATUS, BIT_ULL(2));
 	guest_assert_about(rdmsr(MSR_V6_CTR(2)), PEBS_ROUNDS - PEBS_PERIOD);
@@ -32,7 +31,7 @@ static void guest_enable_per_counter(void)
 /* A counter without the enable bit overflows as ever. */
 TEST(enable_per_counter)
 {
-	vpmu_finish(arch_pebs_create(guest_enable_per_counter));
+	vpmu_finish(pebs_create(guest_enable_per_counter));
 }
 
 /* Have the host's records take the values of all of its counters, on this CPU. */
@@ -65,7 +64,7 @@ static void snapshot_host_counters(void)
 static void guest_counter_values(void)
 {
 	struct pebs_loop loop = PEBS_LOOP_WITH_EXITS(PEBS_PORT_VMM);
-	u64 last = 0;
+	u64 last = 0, n = 0;
 
 	/* Counter 0 is off, and fixed counter 0 only counts. */
 	guest_arch_pebs_prepare(COUNTER, VALUE_GROUPS);
@@ -76,15 +75,16 @@ static void guest_counter_values(void)
 
 	loop.counters = COUNTER | GLOBAL_FIXED(0);
 	guest_pebs_loop(&loop);
-	GUEST_ASSERT_EQ(guest_arch_pebs_count(COUNTER), PEBS_SAMPLES);
 
-	for (struct arch_pebs_record r = {}; guest_arch_pebs_next(&r);) {
+	for (struct arch_pebs_record r = {}; guest_arch_pebs_next(&r); n++) {
+		GUEST_ASSERT_EQ(r.basic->counters, COUNTER);
 		GUEST_ASSERT(r.values);
 		GUEST_ASSERT_EQ(r.values->counters, BIT_ULL(0) | GLOBAL_FIXED(0));
 		GUEST_ASSERT_EQ(r.values->values[0], PARKED_VALUE);
 		guest_assert_about(r.values->values[1] - last, PEBS_PERIOD * PEBS_ROUND_INSNS);
 		last = r.values->values[1];
 	}
+	GUEST_ASSERT_EQ(n, PEBS_SAMPLES);
 	GUEST_DONE();
 }
 
@@ -98,7 +98,7 @@ TEST(counter_values)
 	snapshot_host_counters();
 
 	for (few = 0; few < 2; few++) {
-		struct kvm_vcpu *vcpu = arch_pebs_create(guest_counter_values);
+		struct kvm_vcpu *vcpu = pebs_create(guest_counter_values);
 
 		if (few)
 			vcpu_limit_counters(vcpu, FEW_COUNTERS);
@@ -119,7 +119,7 @@ static void guest_threshold_status(void)
 	loop.counters = COUNTER;
 	guest_pebs_loop(&loop);
 	guest_pmi_wait(0);
-	guest_arch_pebs_verify(&loop);
+	guest_pebs_format_verify(&loop);
 
 	/* The bit stays until the guest clears it, and the PMI freezes like any other. */
 	guest_arch_pebs_prepare(COUNTER, 0);
@@ -127,7 +127,7 @@ static void guest_threshold_status(void)
 	wrmsr(MSR_IA32_PEBS_INDEX, PEBS_INDEX_THRESHOLD(ARCH_PEBS_BASIC_SIZE) | PEBS_INDEX_PMI);
 	guest_run(COUNTER, PEBS_ROUNDS);
 	guest_pmi_wait(1);
-	GUEST_ASSERT_EQ(guest_arch_pebs_count(COUNTER), 1);
+	GUEST_ASSERT_EQ(guest_pebs_format_count(__builtin_ctzll(COUNTER)), 1);
 
 	guest_disturb(VPMU_MIGRATE_REVERSE);
 	guest_assert_msr(MSR_GLOBAL_STATUS, GLOBAL_STATUS_THRESHOLD | GLOBAL_STATUS_CTR_FRZ);
@@ -139,13 +139,13 @@ static void guest_threshold_status(void)
 
 TEST(threshold_status)
 {
-	vpmu_finish(arch_pebs_create(guest_threshold_status));
+	vpmu_finish(pebs_create(guest_threshold_status));
 }
 
 /* KVM emulates the global MSRs for a vCPU that lacks some counters. */
 TEST(threshold_status_with_few_counters)
 {
-	struct kvm_vcpu *vcpu = arch_pebs_create(guest_threshold_status);
+	struct kvm_vcpu *vcpu = pebs_create(guest_threshold_status);
 
 	vcpu_limit_counters(vcpu, FEW_COUNTERS);
 	vpmu_finish(vcpu);
@@ -166,13 +166,13 @@ static void guest_full_buffer(void)
 	guest_run(COUNTER, SHORT_ROUNDS);
 	GUEST_ASSERT(!beyond[0] && !beyond[2]);
 
-	guest_arch_pebs_sample(COUNTER, 0, PEBS_LOOP);
+	guest_pebs_format_sample(COUNTER, PEBS_LOOP);
 	GUEST_DONE();
 }
 
 TEST(full_buffer)
 {
-	vpmu_finish(arch_pebs_create(guest_full_buffer));
+	vpmu_finish(pebs_create(guest_full_buffer));
 }
 
 int main(int argc, char *argv[])

@@ -3,8 +3,8 @@
 #include <fcntl.h>
 #include <pthread.h>
 
-#include "arch_pebs.h"
 #include "lbr.h"
+#include "pebs_format.h"
 #include "vpmu_harness.h"
 
 #define ANYTHREAD_DEPRECATED	KVM_X86_CPU_FEATURE(0xa, 0, EDX, 15)
@@ -387,7 +387,7 @@ TEST_F(unasked, reset)
 
 static void guest_leaves_arch_pebs_on(void)
 {
-	guest_arch_pebs_sample(BIT_ULL(0), ARCH_PEBS_GPR, PEBS_LOOP);
+	guest_pebs_format_sample(BIT_ULL(0), PEBS_LOOP);
 	GUEST_SYNC(0);
 
 	guest_assert_msr(MSR_V6_CFG_C(0), 0);
@@ -400,7 +400,7 @@ TEST_F(unasked, arch_pebs_reset)
 {
 	TEST_REQUIRE(host_has_guest_arch_pebs());
 	kvm_use_extended_pmu(false);
-	clear_old_msrs(arch_pebs_create(guest_leaves_arch_pebs_on), RESET_CS_BASE);
+	clear_old_msrs(pebs_create(guest_leaves_arch_pebs_on), RESET_CS_BASE);
 }
 
 int main(int argc, char *argv[])

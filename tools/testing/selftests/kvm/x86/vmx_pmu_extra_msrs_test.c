@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The offcore, snoop, load latency and front-end MSRs select what their events count. */
 #include "kselftest_harness.h"
-#include "pebs.h"
+#include "pebs_format.h"
 
 #define ROUNDS			1000
 #define MIN_MISSES		(ROUNDS / 2)
@@ -324,7 +324,6 @@ TEST(frontend)
 /* Returns the number of records for the load that misses. */
 static u32 guest_sample_latency(u64 threshold)
 {
-	struct pebs_record *record = NULL;
 	u32 n = 0;
 	int i;
 
@@ -339,11 +338,9 @@ static u32 guest_sample_latency(u64 threshold)
 		miss_on_loads();
 	wrmsr(MSR_GLOBAL_CTRL, 0);
 
-	while (guest_pebs_next(pebs_store, &record)) {
-		struct pebs_memory *memory = pebs_group(record, PEBS_MEMORY);
-
-		GUEST_ASSERT(memory && (u16)memory->latency > threshold);
-		n += memory->address == (u64)line;
+	for (struct pebs_sample s = {}; pebs_format->guest_next(&s);) {
+		GUEST_ASSERT((u16)s.memory.latency > threshold);
+		n += s.memory.address == (u64)line;
 	}
 	return n;
 }

@@ -6,7 +6,7 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
-#include "arch_pebs.h"
+#include "pebs_format.h"
 #include "vpmu_harness.h"
 
 #define NR_TRIES	32
@@ -97,7 +97,7 @@ static void guest_debug_store(void)
 		guest_assert_msr(MSR_GLOBAL_STATUS, 0);
 		guest_overflow_and_exit(try);
 		guest_assert_one_pmi(GLOBAL_STATUS_OVF_BUF);
-		GUEST_ASSERT_EQ(guest_pebs_count(pebs_store, 0), 1);
+		GUEST_ASSERT_EQ(guest_pebs_format_count(0), 1);
 	}
 	GUEST_DONE();
 }
@@ -119,7 +119,7 @@ static void guest_arch_buffer(void)
 		wrmsr(MSR_IA32_PEBS_INDEX, PEBS_INDEX_THRESHOLD(16) | PEBS_INDEX_PMI);
 		guest_overflow_and_exit(try);
 		guest_assert_one_pmi(GLOBAL_STATUS_THRESHOLD);
-		GUEST_ASSERT_EQ(guest_arch_pebs_count(BIT_ULL(0)), 1);
+		GUEST_ASSERT_EQ(guest_pebs_format_count(0), 1);
 	}
 	GUEST_DONE();
 }
@@ -127,7 +127,7 @@ static void guest_arch_buffer(void)
 TEST(arch_buffer)
 {
 	TEST_REQUIRE(host_has_guest_arch_pebs());
-	run_tries(arch_pebs_create(guest_arch_buffer));
+	run_tries(pebs_create(guest_arch_buffer));
 }
 
 static void guest_only_exits(void)

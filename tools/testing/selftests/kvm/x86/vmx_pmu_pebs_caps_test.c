@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* When KVM offers PEBS with a debug store, and what only that format has. */
 #include "kselftest_harness.h"
-#include "pebs.h"
+#include "pebs_format.h"
 
 #define NO_BTS		MSR_IA32_MISC_ENABLE_BTS_UNAVAIL
 #define NO_PEBS		MSR_IA32_MISC_ENABLE_PEBS_UNAVAIL
@@ -109,8 +109,6 @@ TEST(valid_values)
 
 static void guest_adaptive_bit(void)
 {
-	struct pebs_record *record = NULL;
-
 	/* A record has groups only if both its counter and PEBS_DATA_CFG ask. */
 	for (int adaptive = 0; adaptive < 2; adaptive++) {
 		guest_pebs_init(pebs_store, adaptive ? 0 : PEBS_GPRS);
@@ -118,9 +116,9 @@ static void guest_adaptive_bit(void)
 				   PEBS_PERIOD);
 		guest_pebs_loop(&(struct pebs_loop) { BIT_ULL(0), .rounds = PEBS_ROUNDS });
 
-		GUEST_ASSERT_EQ(guest_pebs_count(pebs_store, 0), PEBS_SAMPLES);
-		while (guest_pebs_next(pebs_store, &record))
-			GUEST_ASSERT_EQ(record->groups, 0);
+		GUEST_ASSERT_EQ(guest_pebs_format_count(0), PEBS_SAMPLES);
+		for (struct pebs_sample s = {}; pebs_format->guest_next(&s);)
+			GUEST_ASSERT_EQ(s.groups, 0);
 	}
 	GUEST_DONE();
 }
@@ -140,8 +138,7 @@ static void guest_no_debug_store(void)
 	/* Nothing is mapped at address zero, so a record would fault. */
 	guest_pebs_loop(&(struct pebs_loop) { BIT_ULL(0), .rounds = PEBS_ROUNDS });
 
-	guest_pebs_init(pebs_store, 0);
-	guest_pebs_sample_branches(BIT_ULL(0), PEBS_LOOP);
+	guest_pebs_format_sample(BIT_ULL(0), PEBS_LOOP);
 	GUEST_DONE();
 }
 

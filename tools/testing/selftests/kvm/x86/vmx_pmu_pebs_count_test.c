@@ -30,7 +30,7 @@ static void guest_with_exits(void)
 /* Every record finds its memory missing from EPT. */
 TEST(unmapped_in_ept)
 {
-	struct kvm_vcpu *vcpu = pebs_format_create(guest_with_exits);
+	struct kvm_vcpu *vcpu = pebs_create(guest_with_exits);
 	struct pebs_area area = pebs_format->area(vcpu->vm);
 	void *memory = addr_gpa2hva(vcpu->vm, area.gpa);
 	u64 faults;
@@ -50,7 +50,7 @@ TEST(unmapped_in_ept)
 /* Copy the memory as a live migration would, and compare after each record. */
 TEST(dirty_logging)
 {
-	struct kvm_vcpu *vcpu = pebs_format_create(guest_with_exits);
+	struct kvm_vcpu *vcpu = pebs_create(guest_with_exits);
 	struct kvm_vm *vm = vcpu->vm;
 	struct pebs_area area = pebs_format->area(vm);
 	struct kvm_userspace_memory_region2 *slot = &memslot2region(vm, area.slot)->region;
@@ -95,7 +95,7 @@ static void guest_exit_in_each_phase(void)
 /* The host switches tasks just before an overflow, and while a record is due. */
 TEST(sleep_in_each_phase)
 {
-	struct kvm_vcpu *vcpu = pebs_format_create(guest_exit_in_each_phase);
+	struct kvm_vcpu *vcpu = pebs_create(guest_exit_in_each_phase);
 	int i;
 
 	for (i = 0; i < NR_PHASES; i++) {
@@ -125,7 +125,7 @@ TEST(smi_in_each_phase)
 {
 	/* Two jumps to the next instruction, and RSM. */
 	static const u8 handler[] = { 0xeb, 0x00, 0xeb, 0x00, 0x0f, 0xaa };
-	struct kvm_vcpu *vcpu = pebs_format_create(guest_beside_smm);
+	struct kvm_vcpu *vcpu = pebs_create(guest_beside_smm);
 	int i;
 
 	TEST_REQUIRE(kvm_has_cap(KVM_CAP_X86_SMM));
@@ -148,7 +148,7 @@ static void guest_sample_forever(void)
 
 static void *run_other_vm(void *data)
 {
-	struct kvm_vcpu *vcpu = pebs_format_create(guest_sample_forever);
+	struct kvm_vcpu *vcpu = pebs_create(guest_sample_forever);
 
 	vpmu_run_to(&vcpu, 0);
 	kvm_vm_free(vcpu->vm);
@@ -158,7 +158,7 @@ static void *run_other_vm(void *data)
 /* A record that's due belongs to its vCPU, and not to the counter's next user. */
 TEST(other_vm_while_armed)
 {
-	struct kvm_vcpu *vcpu = pebs_format_create(guest_exit_in_each_phase);
+	struct kvm_vcpu *vcpu = pebs_create(guest_exit_in_each_phase);
 	pthread_t thread;
 	int i;
 
@@ -176,8 +176,8 @@ TEST(other_vm_while_armed)
 /* Two vCPUs take turns in a thread, a round apart, and each has a record due in between. */
 TEST(two_vms_in_each_phase)
 {
-	struct kvm_vcpu *first = pebs_format_create(guest_exit_in_each_phase);
-	struct kvm_vcpu *second = pebs_format_create(guest_exit_in_each_phase);
+	struct kvm_vcpu *first = pebs_create(guest_exit_in_each_phase);
+	struct kvm_vcpu *second = pebs_create(guest_exit_in_each_phase);
 	int i;
 
 	vpmu_pin();
@@ -199,7 +199,7 @@ TEST(migrate_in_each_phase)
 	int how, i;
 
 	for (how = VPMU_MIGRATE_FORWARD; how <= VPMU_MIGRATE_SHUFFLED; how++) {
-		vcpu = pebs_format_create(guest_exit_in_each_phase);
+		vcpu = pebs_create(guest_exit_in_each_phase);
 		for (i = 0; i < NR_PHASES; i++) {
 			pebs_run_to_exit(vcpu);
 			if (i < NR_PHASES - 1)
@@ -241,7 +241,7 @@ static void guest_stop_and_go(void)
 /* The guest clears GLOBAL_CTRL for a while, as its PMI handler and scheduler do. */
 TEST(stop_in_each_phase)
 {
-	vpmu_finish(pebs_format_create(guest_stop_and_go));
+	vpmu_finish(pebs_create(guest_stop_and_go));
 }
 
 #define NR_PREEMPTIONS	20
@@ -249,7 +249,7 @@ TEST(stop_in_each_phase)
 /* Another task wakes up on the vCPU's CPU, at no particular place in the loop. */
 TEST(preempted)
 {
-	struct kvm_vcpu *vcpu = pebs_format_create(guest_sample_forever);
+	struct kvm_vcpu *vcpu = pebs_create(guest_sample_forever);
 	struct rusage usage;
 	long before;
 	pid_t rival;
@@ -303,7 +303,7 @@ static void guest_emulated_instructions(u32 counter)
 
 static void test_emulated_instructions(u32 counter)
 {
-	struct kvm_vcpu *vcpu = pebs_format_create(guest_emulated_instructions);
+	struct kvm_vcpu *vcpu = pebs_create(guest_emulated_instructions);
 
 	vcpu_args_set(vcpu, 1, counter);
 	vpmu_finish(vcpu);

@@ -74,7 +74,7 @@ static void guest_bad_store(u64 addr, bool touch)
 
 static struct kvm_vcpu *create(u64 addr, bool touch)
 {
-	struct kvm_vcpu *vcpu = pebs_format_create(guest_bad_store);
+	struct kvm_vcpu *vcpu = pebs_create(guest_bad_store);
 
 	vcpu_args_set(vcpu, 2, addr, touch);
 	return vcpu;
@@ -138,7 +138,7 @@ static void guest_run_l2(void)
 /* L1 maps the page, so the fault is not L1's. */
 TEST(no_memslot_in_l2)
 {
-	struct kvm_vcpu *vcpu = pebs_format_create(guest_run_l2);
+	struct kvm_vcpu *vcpu = pebs_create(guest_run_l2);
 
 	TEST_REQUIRE(kvm_cpu_has_ept());
 	map_page(vcpu->vm, BAD_ADDR);
@@ -289,7 +289,7 @@ static void on_alarm(int sig)
 
 TEST(vmm_can_stop_it)
 {
-	struct kvm_vcpu *vcpu = pebs_format_create(guest_fault_forever);
+	struct kvm_vcpu *vcpu = pebs_create(guest_fault_forever);
 
 	map_page(vcpu->vm, BAD_ADDR);
 	vpmu_run_to(&vcpu, 0);

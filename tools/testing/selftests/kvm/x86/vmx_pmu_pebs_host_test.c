@@ -90,7 +90,7 @@ static void guest_sample(void)
 
 static void test_beside(u32 wakeup_events, bool exclude_guest)
 {
-	struct kvm_vcpu *vcpu = pebs_format_create(guest_sample);
+	struct kvm_vcpu *vcpu = pebs_create(guest_sample);
 	struct profiler profiler = start_profiler((struct perf_event_attr) {
 		.sample_period = 10007,
 		.wakeup_events = wakeup_events,
@@ -167,7 +167,7 @@ static void test_contention(struct kvm_vcpu *vcpu, int *fds, int nr_fds, bool mu
 
 static void test_pinned_counters(int nr, bool must_lose)
 {
-	struct kvm_vcpu *vcpu = pebs_format_create(guest_sample_contended);
+	struct kvm_vcpu *vcpu = pebs_create(guest_sample_contended);
 	struct perf_event_attr attr = {
 		.type = PERF_TYPE_HARDWARE,
 		.config = PERF_COUNT_HW_BRANCH_MISSES,
@@ -196,7 +196,7 @@ TEST(host_takes_all_counters)
 
 TEST(host_pebs_includes_guest)
 {
-	struct kvm_vcpu *vcpu = pebs_format_create(guest_sample_contended);
+	struct kvm_vcpu *vcpu = pebs_create(guest_sample_contended);
 	struct perf_event_attr attr = {
 		.type = PERF_TYPE_HARDWARE,
 		.config = PERF_COUNT_HW_CPU_CYCLES,
@@ -228,7 +228,7 @@ static void guest_exit_often(u64 rounds)
 TEST(host_pmi_in_guest)
 {
 	bool mediated = kvm_is_mediated_pmu_enabled();
-	struct kvm_vcpu *vcpu = pebs_format_create(guest_exit_often);
+	struct kvm_vcpu *vcpu = pebs_create(guest_exit_often);
 	struct perf_event_attr nmis = {
 		.type = PERF_TYPE_HARDWARE,
 		.config = PERF_COUNT_HW_BRANCH_INSTRUCTIONS,
@@ -299,7 +299,7 @@ static void assert_pebs_is_off(void)
 /* Throttling changes PEBS_ENABLE in an NMI, which must not be undone at VM exit. */
 TEST(host_pebs_throttled)
 {
-	struct kvm_vcpu *vcpu = pebs_format_create(guest_exit_often);
+	struct kvm_vcpu *vcpu = pebs_create(guest_exit_often);
 	struct profiler profiler;
 
 	old_sample_rate = swap_sample_rate(2000);
@@ -367,7 +367,7 @@ static void *watch(void *data)
 /* The VMM looks, and so does a thread that preempts the vCPU. */
 TEST(host_keeps_its_buffer)
 {
-	struct kvm_vcpu *vcpu = pebs_format_create(guest_sample_and_spin);
+	struct kvm_vcpu *vcpu = pebs_create(guest_sample_and_spin);
 	pthread_t watcher;
 	int i;
 

@@ -72,7 +72,7 @@ static void test_reserved_bits(struct kvm_vcpu *vcpu, u64 counters)
 
 TEST(reserved_bits)
 {
-	struct kvm_vcpu *vcpu = pebs_format_create(guest_reserved_bits);
+	struct kvm_vcpu *vcpu = pebs_create(guest_reserved_bits);
 
 	/* The VMM claims all, and gets what KVM has. */
 	if (pebs_is_architectural()) {
@@ -87,7 +87,7 @@ TEST(reserved_bits)
 TEST(reserved_by_vmm)
 {
 	u64 counters = GENMASK_ULL(2, 0) | GLOBAL_FIXED(0) | GLOBAL_FIXED(1);
-	struct kvm_vcpu *vcpu = pebs_format_create(guest_reserved_bits);
+	struct kvm_vcpu *vcpu = pebs_create(guest_reserved_bits);
 
 	pebs_format->limit_counters(vcpu, counters);
 
@@ -134,7 +134,7 @@ static void guest_keeps_state(bool loaded)
 TEST(state_survives)
 {
 	for (int loaded = 0; loaded < 2; loaded++) {
-		struct kvm_vcpu *vcpu = pebs_format_create(guest_keeps_state);
+		struct kvm_vcpu *vcpu = pebs_create(guest_keeps_state);
 
 		list_msrs(vcpu, pebs_format->counters());
 		vcpu_args_set(vcpu, 1, loaded);
@@ -145,7 +145,7 @@ TEST(state_survives)
 /* A vCPU that loses PEBS must not keep values that nobody can see or clear. */
 TEST(refresh_clears_msrs)
 {
-	struct kvm_vcpu *vcpu = pebs_format_create(NULL);
+	struct kvm_vcpu *vcpu = pebs_create(NULL);
 	u32 i;
 
 	list_msrs(vcpu, pebs_format->counters());

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* PEBS that L1 leaves on, or turns on, while L2 runs. */
 #include "kselftest_harness.h"
-#include "pebs.h"
+#include "pebs_format.h"
 #include "vmx.h"
 
 /* In an EPT violation: the access belongs to no instruction or event. */
@@ -34,14 +34,12 @@ static struct kvm_vcpu *create(void *guest_code)
 static void guest_prepare(void)
 {
 	guest_l2_init(l2_code);
-	guest_pebs_init(pebs_store, PEBS_GPRS);
-	guest_pebs_program_branches(l2_loop.counters);
+	guest_pebs_format_prepare(l2_loop.counters);
 }
 
 static void guest_sample_in_l1(void)
 {
-	guest_pebs_init(pebs_store, PEBS_GPRS);
-	guest_pebs_sample_branches(BIT_ULL(0), PEBS_LOOP);
+	guest_pebs_format_sample(BIT_ULL(0), PEBS_LOOP);
 }
 
 static void guest_shared_store(void)
@@ -49,7 +47,7 @@ static void guest_shared_store(void)
 	guest_prepare();
 	guest_pebs_interrupt_every(4);
 	guest_l2_run();
-	guest_pebs_assert_branches(pebs_store, &l2_loop);
+	guest_pebs_format_verify(&l2_loop);
 	guest_pmi_wait(PEBS_SAMPLES / 4);
 
 	guest_sample_in_l1();
@@ -75,13 +73,12 @@ static void guest_fill_list(struct msr_list *list)
 
 static void guest_switched_store(gpa_t lists_gpa)
 {
-	struct pebs_record *record = NULL;
+	struct pebs_store *l1_store = pebs_store;
 
-	guest_l2_init(l2_code);
-	guest_pebs_init(l2_store, PEBS_GPRS | PEBS_XMMS);
-	guest_pebs_program_branches(l2_loop.counters);
+	pebs_store = l2_store;
+	guest_prepare();
 	guest_fill_list(&lists[ON_ENTRY]);
-	guest_pebs_init(pebs_store, PEBS_GPRS);
+	guest_pebs_init(l1_store, PEBS_GPRS);
 	guest_fill_list(&lists[ON_EXIT]);
 
 	vmwrite(VM_ENTRY_MSR_LOAD_ADDR, lists_gpa);
@@ -90,16 +87,18 @@ static void guest_switched_store(gpa_t lists_gpa)
 	vmwrite(VM_EXIT_MSR_LOAD_COUNT, 3);
 	guest_l2_run();
 
-	guest_pebs_assert_branches(l2_store, &l2_loop);
-	while (guest_pebs_next(l2_store, &record))
-		GUEST_ASSERT_EQ(record->groups, PEBS_GPRS | PEBS_XMMS);
+	guest_pebs_format_verify(&l2_loop);
+	for (struct pebs_sample s = {}; pebs_format->guest_next(&s);)
+		GUEST_ASSERT_EQ(s.groups, PEBS_GPRS | PEBS_XMMS);
 
-	GUEST_ASSERT_EQ(pebs_store->index, pebs_store->base);
-	guest_assert_msr(MSR_IA32_DS_AREA, pebs_store);
+	GUEST_ASSERT_EQ(l1_store->index, l1_store->base);
+	guest_assert_msr(MSR_IA32_DS_AREA, l1_store);
 	guest_assert_msr(MSR_IA32_PEBS_ENABLE, 0);
 
+	pebs_store = l1_store;
 	guest_sample_in_l1();
-	GUEST_ASSERT_EQ(guest_pebs_count(l2_store, 0), PEBS_SAMPLES);
+	pebs_store = l2_store;
+	GUEST_ASSERT_EQ(guest_pebs_format_count(0), PEBS_SAMPLES);
 	GUEST_DONE();
 }
 
@@ -121,7 +120,7 @@ static void guest_migrated(void)
 
 	guest_prepare();
 	guest_l2_run();
-	guest_pebs_assert_branches(pebs_store, &l2_loop);
+	guest_pebs_format_verify(&l2_loop);
 
 	guest_sample_in_l1();
 	GUEST_DONE();
@@ -155,7 +154,7 @@ static void guest_nested_ept(gpa_t buffer)
 	wrmsr(MSR_GLOBAL_CTRL, l2_loop.counters);
 	GUEST_ASSERT(!vmresume());
 	GUEST_ASSERT_EQ(vmreadz(VM_EXIT_REASON), EXIT_REASON_VMCALL);
-	GUEST_ASSERT_EQ(guest_pebs_count(pebs_store, 0), PEBS_SAMPLES);
+	GUEST_ASSERT_EQ(guest_pebs_format_count(0), PEBS_SAMPLES);
 	GUEST_DONE();
 }
 

@@ -67,7 +67,7 @@ static void guest_each_counter(u64 counters, u64 groups)
 /* A record names its counter, so the host can't put the event on another. */
 static void test_each_counter(u64 groups)
 {
-	struct kvm_vcpu *vcpu = pebs_format_create(guest_each_counter);
+	struct kvm_vcpu *vcpu = pebs_create(guest_each_counter);
 
 	vcpu_args_set(vcpu, 2, pebs_format->counters(), groups);
 	vpmu_finish(vcpu);
@@ -131,7 +131,7 @@ static void guest_groups(void)
 TEST(groups)
 {
 	TEST_REQUIRE(!((PEBS_LBRS - 1) & ~pebs_format->groups()));
-	vpmu_finish(pebs_format_create(guest_groups));
+	vpmu_finish(pebs_create(guest_groups));
 }
 
 static void guest_mixed(u32 basic, u32 with_gprs)
@@ -158,7 +158,7 @@ static void guest_groups_per_counter(void)
 
 TEST(groups_per_counter)
 {
-	vpmu_finish(pebs_format_create(guest_groups_per_counter));
+	vpmu_finish(pebs_create(guest_groups_per_counter));
 }
 
 static void guest_overflow_pmi(struct ex_regs *regs)
@@ -183,7 +183,7 @@ static void guest_counter_interrupts(void)
 /* The counter's own PMI follows each record, wherever the threshold is. */
 TEST(counter_interrupts)
 {
-	vpmu_finish(pebs_format_create(guest_counter_interrupts));
+	vpmu_finish(pebs_create(guest_counter_interrupts));
 }
 
 /* With PEBS off, KVM leaves alone whatever looks like a short record. */
@@ -254,7 +254,7 @@ static u64 load_latency_event(void)
 /* The guest runs under a filter of @event and @first, then of @event and @second. */
 static void test_filter(u32 action, u32 fixed, u64 event, u64 first, u64 second)
 {
-	struct kvm_vcpu *vcpu = pebs_format_create(guest_filtered);
+	struct kvm_vcpu *vcpu = pebs_create(guest_filtered);
 	struct {
 		struct kvm_pmu_event_filter header;
 		u64 events[2];
@@ -306,13 +306,13 @@ static void guest_thresholds(void)
 /* A PMI for each record, for several (large PEBS), and for none. */
 TEST(thresholds)
 {
-	vpmu_finish(pebs_format_create(guest_thresholds));
+	vpmu_finish(pebs_create(guest_thresholds));
 }
 
 /* KVM emulates the global MSRs for a vCPU that lacks some counters. */
 TEST(thresholds_with_few_counters)
 {
-	struct kvm_vcpu *vcpu = pebs_format_create(guest_thresholds);
+	struct kvm_vcpu *vcpu = pebs_create(guest_thresholds);
 
 	pebs_format->limit_counters(vcpu, BIT_ULL(0) | BIT_ULL(1) | GLOBAL_FIXED(0));
 	vpmu_finish(vcpu);

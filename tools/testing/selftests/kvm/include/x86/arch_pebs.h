@@ -109,7 +109,6 @@ u64 kvm_arch_pebs_groups(void);
 
 /* Give the guest its buffer.  Fails if KVM has no architectural PEBS; returns @vcpu. */
 struct kvm_vcpu *arch_pebs_enable(struct kvm_vcpu *vcpu);
-#define arch_pebs_create(guest_code)	arch_pebs_enable(vpmu_create(guest_code))
 
 static inline void guest_assert_msr_faults(u32 msr, u64 val)
 {
@@ -124,13 +123,8 @@ void guest_arch_pebs_program(u64 counters, u64 eventsel, u32 period, u64 groups)
 
 /* Advance @record, which starts as zeros, through the buffer at ARCH_PEBS_GVA. */
 bool guest_arch_pebs_next(struct arch_pebs_record *record);
-u32 guest_arch_pebs_count(u64 counters);
 
 /* Start afresh, with @counters set up for the loop's branch and PEBS_PERIOD. */
 void guest_arch_pebs_prepare(u64 counters, u64 groups);
-/* Each of the loop's counters has the record of each period, and there is no other. */
-void guest_arch_pebs_verify(struct pebs_loop *loop);
-/* Both, with the loop in between. */
-void guest_arch_pebs_sample(u64 counters, u64 groups, struct pebs_loop loop);
 
 #endif /* SELFTEST_KVM_ARCH_PEBS_H */

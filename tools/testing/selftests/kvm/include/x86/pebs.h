@@ -69,8 +69,6 @@ struct pebs_lbr {
 	u64 info;
 };
 
-/* Advance *@record, which starts as NULL.  Returns false, and NULL again, at the end. */
-bool guest_pebs_next(struct pebs_store *store, struct pebs_record **record);
 u32 pebs_record_size(u64 groups);
 /* NULL if the record lacks the group. */
 void *pebs_group(struct pebs_record *record, u64 group);
@@ -82,7 +80,6 @@ bool host_has_guest_pebs(void);
 
 /* Give the guest a debug store at pebs_store.  Fails if KVM has no PEBS; returns @vcpu. */
 struct kvm_vcpu *pebs_enable(struct kvm_vcpu *vcpu);
-#define pebs_create(guest_code)	pebs_enable(vpmu_create(guest_code))
 struct pebs_store *pebs_alloc_store(struct kvm_vm *vm);
 
 extern struct pebs_store *pebs_store;
@@ -163,26 +160,5 @@ void pebs_run_to_exit(struct kvm_vcpu *vcpu);
 		.nr_exits = 1,						\
 		.port = (_port),					\
 	})
-
-/* The records that the loop's general purpose counters have written so far. */
-struct pebs_tally {
-	struct pebs_loop *loop;
-	u32 nr[PEBS_FIXED(0)];
-	u32 round[PEBS_FIXED(0)];
-};
-
-/* Check and add a record of the loop's branch.  @regs is NULL if it has none. */
-void guest_pebs_tally(struct pebs_tally *tally, u64 counters, u64 ip, const u64 *regs);
-/* Each counter has the record of every period, and the last one has reloaded it. */
-void guest_pebs_assert_tally(struct pebs_tally *tally);
-
-u32 guest_pebs_count(struct pebs_store *store, u32 counter);
-
-/* Sample the loop's branch on general purpose @counters, with PEBS_PERIOD. */
-void guest_pebs_program_branches(u64 counters);
-/* Each of them has the record of every period of the loop, and no other. */
-void guest_pebs_assert_branches(struct pebs_store *store, struct pebs_loop *loop);
-/* Both, with the loop in between. */
-void guest_pebs_sample_branches(u64 counters, struct pebs_loop loop);
 
 #endif /* SELFTEST_KVM_PEBS_H */

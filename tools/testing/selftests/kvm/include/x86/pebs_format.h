@@ -72,9 +72,9 @@ bool pebs_is_architectural(void);
 
 /* Set pebs_format, or skip if the CPU can't give PEBS to a guest. */
 void pebs_format_require(void);
-/* Returns @vcpu. */
+/* Set pebs_format, in the guest too.  Fails if KVM has no PEBS; returns @vcpu. */
 struct kvm_vcpu *pebs_format_enable(struct kvm_vcpu *vcpu);
-#define pebs_format_create(guest_code)	pebs_format_enable(vpmu_create(guest_code))
+#define pebs_create(guest_code)	pebs_format_enable(vpmu_create(guest_code))
 
 /* Start afresh, with @counters set up alike. */
 void guest_pebs_format_start(u64 counters, u64 eventsel, u32 period, u64 groups);

@@ -133,35 +133,8 @@ bool guest_arch_pebs_next(struct arch_pebs_record *record)
 	return false;
 }
 
-u32 guest_arch_pebs_count(u64 counters)
-{
-	u32 n = 0;
-
-	for (struct arch_pebs_record r = {}; guest_arch_pebs_next(&r);)
-		n += !!(r.basic->counters & counters);
-	return n;
-}
-
 void guest_arch_pebs_prepare(u64 counters, u64 groups)
 {
 	guest_arch_pebs_init(ARCH_PEBS_BUFFER);
 	guest_arch_pebs_program(counters, EVENTSEL_BRANCHES, PEBS_PERIOD, groups);
-}
-
-void guest_arch_pebs_verify(struct pebs_loop *loop)
-{
-	struct pebs_tally tally = { loop };
-
-	for (struct arch_pebs_record r = {}; guest_arch_pebs_next(&r);)
-		guest_pebs_tally(&tally, r.basic->counters, r.basic->ip,
-				 r.gprs ? r.gprs->regs : NULL);
-	guest_pebs_assert_tally(&tally);
-}
-
-void guest_arch_pebs_sample(u64 counters, u64 groups, struct pebs_loop loop)
-{
-	guest_arch_pebs_prepare(counters, groups);
-	loop.counters = counters;
-	guest_pebs_loop(&loop);
-	guest_arch_pebs_verify(&loop);
 }

@@ -87,26 +87,6 @@ void *pebs_group(struct pebs_record *record, u64 group)
 	return (void *)record + pebs_record_size(record->groups & (group - 1));
 }
 
-bool guest_pebs_next(struct pebs_store *store, struct pebs_record **record)
-{
-	u64 next = *record ? (u64)*record + (*record)->size : store->base;
-
-	*record = next < store->index ? (void *)next : NULL;
-	if (*record)
-		GUEST_ASSERT_EQ((*record)->size, pebs_record_size((*record)->groups));
-	return *record;
-}
-
-u32 guest_pebs_count(struct pebs_store *store, u32 counter)
-{
-	struct pebs_record *record = NULL;
-	u32 n = 0;
-
-	while (guest_pebs_next(store, &record))
-		n += !!(record->counters & BIT_ULL(counter));
-	return n;
-}
-
 u64 guest_pebs_adaptive(void)
 {
 	return rdmsr(MSR_IA32_PERF_CAPABILITIES) & PERF_CAP_PEBS_BASELINE ? EVENTSEL_ADAPTIVE : 0;

@@ -267,20 +267,23 @@ bool pebs_is_architectural(void)
 	return pebs_format == &arch_format;
 }
 
+static void select_format(void)
+{
+	if (!pebs_format)
+		pebs_format = host_has_guest_arch_pebs() ? &arch_format : &ds_format;
+}
+
 void pebs_format_require(void)
 {
 	vpmu_require(2);
-	if (host_has_guest_arch_pebs()) {
-		pebs_format = &arch_format;
-		return;
-	}
-
-	pebs_require();
-	pebs_format = &ds_format;
+	select_format();
+	if (!pebs_is_architectural())
+		pebs_require();
 }
 
 struct kvm_vcpu *pebs_format_enable(struct kvm_vcpu *vcpu)
 {
+	select_format();
 	sync_global_to_guest(vcpu->vm, pebs_format);
 	return pebs_format->enable(vcpu);
 }
@@ -304,15 +307,6 @@ u32 guest_pebs_format_count(u32 counter)
 void guest_pebs_format_prepare(u64 counters)
 {
 	guest_pebs_format_start(counters, EVENTSEL_BRANCHES, PEBS_PERIOD, pebs_format->registers);
-}
-
-void guest_pebs_format_verify(struct pebs_loop *loop)
-{
-	struct pebs_tally tally = { loop };
-
-	for (struct pebs_sample s = {}; pebs_format->guest_next(&s);)
-		guest_pebs_tally(&tally, s.counters, s.ip, s.regs);
-	guest_pebs_assert_tally(&tally);
 }
 
 void guest_pebs_format_run(u64 counters, struct pebs_loop loop)

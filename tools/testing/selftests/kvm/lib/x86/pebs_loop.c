@@ -2,10 +2,17 @@
 /* A loop whose PEBS records are known in advance. */
 #include <linux/stringify.h>
 
-#include "pebs.h"
+#include "pebs_format.h"
 
 /* What the PMI handler may add to a count of branches. */
 #define MAX_PMI_BRANCHES	40
+
+/* The records that the loop's general purpose counters have written so far. */
+struct pebs_tally {
+	struct pebs_loop *loop;
+	u32 nr[PEBS_FIXED(0)];
+	u32 round[PEBS_FIXED(0)];
+};
 
 u64 pebs_datum;
 
@@ -70,13 +77,6 @@ void pebs_run_to_exit(struct kvm_vcpu *vcpu)
 	TEST_ASSERT_EQ(vcpu->run->io.port, PEBS_PORT_VMM);
 }
 
-void guest_pebs_program_branches(u64 counters)
-{
-	for (; counters; counters &= counters - 1)
-		guest_pebs_program(__builtin_ctzll(counters),
-				   EVENTSEL_BRANCHES | guest_pebs_adaptive(), PEBS_PERIOD);
-}
-
 /* The loop doesn't know of the branches of PMI handlers, nor of miscounted VM exits. */
 static u32 guest_other_branches(void)
 {
@@ -85,7 +85,7 @@ static u32 guest_other_branches(void)
 	return 0;
 }
 
-void guest_pebs_tally(struct pebs_tally *tally, u64 counters, u64 ip, const u64 *regs)
+static void guest_tally(struct pebs_tally *tally, u64 counters, u64 ip, const u64 *regs)
 {
 	__GUEST_ASSERT(counters && !(counters & ~tally->loop->counters) && ip == (u64)pebs_branch,
 		       "A record of counters 0x%lx at 0x%lx", counters, ip);
@@ -106,7 +106,8 @@ void guest_pebs_tally(struct pebs_tally *tally, u64 counters, u64 ip, const u64 
 	}
 }
 
-void guest_pebs_assert_tally(struct pebs_tally *tally)
+/* Each counter has the record of every period, and the last one has reloaded it. */
+static void guest_assert_tally(struct pebs_tally *tally)
 {
 	u64 rounds = tally->loop->done, counters, count;
 
@@ -124,23 +125,11 @@ void guest_pebs_assert_tally(struct pebs_tally *tally)
 	}
 }
 
-void guest_pebs_assert_branches(struct pebs_store *store, struct pebs_loop *loop)
+void guest_pebs_format_verify(struct pebs_loop *loop)
 {
 	struct pebs_tally tally = { loop };
-	struct pebs_record *record = NULL;
 
-	while (guest_pebs_next(store, &record)) {
-		struct pebs_gprs *gprs = pebs_group(record, PEBS_GPRS);
-
-		guest_pebs_tally(&tally, record->counters, record->ip, gprs ? gprs->regs : NULL);
-	}
-	guest_pebs_assert_tally(&tally);
-}
-
-void guest_pebs_sample_branches(u64 counters, struct pebs_loop loop)
-{
-	loop.counters = counters;
-	guest_pebs_program_branches(counters);
-	guest_pebs_loop(&loop);
-	guest_pebs_assert_branches(pebs_store, &loop);
+	for (struct pebs_sample s = {}; pebs_format->guest_next(&s);)
+		guest_tally(&tally, s.counters, s.ip, s.regs);
+	guest_assert_tally(&tally);
 }
