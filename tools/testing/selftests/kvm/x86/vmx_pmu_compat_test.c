@@ -2,6 +2,9 @@
 /* Do what existing guests and VMMs do without regard to the PMU's enumeration. */
 #include <fcntl.h>
 #include <pthread.h>
+#include <semaphore.h>
+#include <sys/syscall.h>
+#include <linux/userfaultfd.h>
 
 #include "lbr.h"
 #include "pebs_format.h"
@@ -227,6 +230,93 @@ TEST(shared_threads)
 	kvm_vm_free(other->vm);
 }
 
+#define NR_STRANGERS	16
+#define RCU_US		200000
+
+FIXTURE(stalled) { int uffd; };
+FIXTURE_TEARDOWN(stalled) {}
+
+static void *missing_page;
+static sem_t ran, may_stall;
+
+FIXTURE_SETUP(stalled)
+{
+	struct uffdio_register area = { .mode = UFFDIO_REGISTER_MODE_MISSING };
+	struct uffdio_api api = { .api = UFFD_API };
+
+	self->uffd = syscall(__NR_userfaultfd, 0);
+	if (self->uffd < 0)
+		SKIP(return, "Needs userfaultfd for the kernel's faults");
+
+	missing_page = kvm_mmap(PAGE_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1);
+	area.range = (struct uffdio_range) { (u64)missing_page, PAGE_SIZE };
+	ASSERT_EQ(0, ioctl(self->uffd, UFFDIO_API, &api));
+	ASSERT_EQ(0, ioctl(self->uffd, UFFDIO_REGISTER, &area));
+	sem_init(&ran, 0, 0);
+	sem_init(&may_stall, 0, 0);
+}
+
+/* KVM keeps the event of such a counter, but doesn't move it to the next thread. */
+static void guest_parks_counter(void)
+{
+	wrmsr(MSR_P6_EVNTSEL0, EVENTSEL_BRANCHES);
+	wrmsr(MSR_GLOBAL_CTRL, 0);
+	guest_takes_turns();
+}
+
+/* Perf holds the mutex of this thread's events for as long as the read takes. */
+static void *run_turn_and_stall(void *vcpu)
+{
+	struct perf_event_attr attr = { .type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_DUMMY };
+	int fd = host_event_open(&attr, 0, -1, -1);
+
+	run_turn(vcpu);
+	sem_post(&ran);
+	sem_wait(&may_stall);
+	TEST_ASSERT_EQ(read(fd, missing_page, sizeof(u64)), sizeof(u64));
+	return NULL;
+}
+
+static void *run_turn_and_stay(void *vcpu)
+{
+	run_turn(vcpu);
+	sem_post(&ran);
+	pause();
+	return NULL;
+}
+
+/* A thread that gets the memory of one that has exited doesn't get its vCPU too. */
+TEST_F(stalled, exited_thread)
+{
+	struct kvm_vcpu *parked = vpmu_create_with(guest_parks_counter, 2, 0);
+	struct kvm_vcpu *other = vpmu_create_with(guest_takes_turns, 0, 0);
+	pthread_t staller, thread;
+	struct timespec deadline;
+	struct uffd_msg fault;
+
+	vpmu_pin();
+	ASSERT_EQ(0, pthread_create(&staller, NULL, run_turn_and_stall, parked));
+	sem_wait(&ran);
+	ASSERT_EQ(0, pthread_create(&thread, NULL, run_turn, parked));
+	pthread_join(thread, NULL);
+
+	sem_post(&may_stall);
+	ASSERT_EQ(sizeof(fault), read(self->uffd, &fault, sizeof(fault)));
+	usleep(RCU_US);
+
+	for (int i = 0; i < NR_STRANGERS; i++) {
+		ASSERT_EQ(0, pthread_create(&thread, NULL, run_turn_and_stay, other));
+		clock_gettime(CLOCK_REALTIME, &deadline);
+		deadline.tv_sec += 5;
+		TEST_ASSERT(!sem_timedwait(&ran, &deadline), "KVM_RUN waits for another VM");
+	}
+
+	close(self->uffd);
+	pthread_join(staller, NULL);
+	kvm_vm_free(parked->vm);
+	kvm_vm_free(other->vm);
+}
+
 static void guest_prepare_last_branch(void)
 {
 	guest_pmi_init();
@@ -276,6 +366,23 @@ static void guest_stops_after_overflow(void)
 TEST(stop_after_overflow)
 {
 	vpmu_finish(vpmu_create_with(guest_stops_after_overflow, 2, 0));
+}
+
+static void guest_writes_after_overflow(void)
+{
+	u32 msr = MSR_GLOBAL_CTRL;
+
+	guest_prepare_last_branch();
+	asm volatile("wrmsr; jmp 1f; 1: mov %1, %%ecx; wrmsr"
+		     : "+c"(msr) : "i"(MSR_IA32_PERFCTR0), "a"(1), "d"(0) : "memory");
+	guest_pmi_wait(1);
+	guest_assert_msr(MSR_GLOBAL_STATUS, BIT_ULL(0));
+	GUEST_DONE();
+}
+
+TEST(write_after_overflow)
+{
+	vpmu_finish(vpmu_create_with(guest_writes_after_overflow, 2, 0));
 }
 
 static void guest_writes_running_counter(void)
