@@ -13,6 +13,7 @@
 #define ANYTHREAD_DEPRECATED	KVM_X86_CPU_FEATURE(0xa, 0, EDX, 15)
 #define CPUID_MODEL		KVM_X86_CPU_PROPERTY(0x1, 0, EAX, 4, 7)
 #define SLOTS			3
+#define NARROW			40
 #define RESET_CS_BASE		0xffff0000
 
 static void guest_is_noisy(void)
@@ -149,7 +150,24 @@ TEST(pebs_with_narrow_counters)
 {
 	struct kvm_vcpu *vcpu = vpmu_create(guest_is_not_offered_pebs);
 
-	vcpu_set_cpuid_property(vcpu, X86_PROPERTY_PMU_GP_COUNTERS_BIT_WIDTH, 40);
+	vcpu_set_cpuid_property(vcpu, X86_PROPERTY_PMU_GP_COUNTERS_BIT_WIDTH, NARROW);
+	vpmu_finish(vcpu);
+}
+
+static void guest_has_narrow_counter(void)
+{
+	wrmsr(MSR_P6_EVNTSEL0, EVENTSEL_BRANCHES);
+	wrmsr(MSR_IA32_PERFCTR0, (u32)INT_MIN);
+	GUEST_ASSERT_EQ(rdmsr(MSR_IA32_PERFCTR0) >> 31, GENMASK_ULL(NARROW - 1, 31) >> 31);
+	GUEST_DONE();
+}
+
+/* Version 1 has no fixed counters, but it has a width. */
+TEST(narrow_version_1)
+{
+	struct kvm_vcpu *vcpu = vpmu_create_with(guest_has_narrow_counter, 1, 0);
+
+	vcpu_set_cpuid_property(vcpu, X86_PROPERTY_PMU_GP_COUNTERS_BIT_WIDTH, NARROW);
 	vpmu_finish(vcpu);
 }
 
