@@ -33,6 +33,9 @@ kill -STOP $qemu
 echo yes | say finished
 kill -CONT $qemu
 """
+# How a PMI exits.  Only its vector tells a mediated guest's from the host's timer.
+PMI_EXITS = {"perf": ("EXCEPTION_NMI", "0x80000202"),
+             "mediated": ("EXTERNAL_INTERRUPT", "0x800000f5")}
 HOST_PROFILERS = {
     "default": "perf record -a",
     "precise": "perf kvm record -a -e cycles:Gpp",
@@ -212,13 +215,21 @@ def kvm_record(machine):
 
 @runner.check
 def kvm_stat(machine):
-    """It counts the exits that the guest's samples cause: each starts with an NMI."""
+    """It counts the exits that the guest's samples cause, each of which starts with a PMI."""
+    reason, info = PMI_EXITS[option(machine, "mode")]
     said = beside_guest(machine, "perf kvm stat record -a sh look 2>&1 | tail -n 3 | say exits\n"
-                        "perf kvm stat report --stdio 2>&1 | say exits", seconds=0.2)
-    exits = {reason: int(count)
-             for reason, count in re.findall(r"^([A-Z_]+) +(\d+) ", said["exits"], re.M)}
-    expect(exits.get("EXCEPTION_NMI", 0) >= 20 and exits.get("MSR_WRITE"), said["exits"])
-    return ", ".join(f"{count} {reason}" for reason, count in exits.items())
+                        "perf kvm stat report --stdio 2>&1 | say exits\n"
+                        f"perf script -i perf.data.guest | grep -c 'kvm_exit.*intr_info {info}' "
+                        "| say pmis",
+                        seconds=0.2)
+    exits = {name: int(count)
+             for name, count in re.findall(r"^([A-Z_]+) +(\d+) ", said["exits"], re.M)}
+    pmis = int(said["pmis"])
+
+    # The report leaves out the last exit if the recording ends before the guest is entered again.
+    expect(exits.get(reason, 0) + 1 >= pmis >= 20 and exits.get("MSR_WRITE", 0) + 1 >= pmis,
+           f"{pmis} PMIs\n{said['exits']}")
+    return f"{pmis} PMIs; " + ", ".join(f"{count} {name}" for name, count in exits.items())
 
 
 @like_host(f"perf c2c record -- --all-user -c {C2C_PERIOD} chase {CHASE_ROUNDS}\n"
