@@ -186,7 +186,7 @@ def kit_refusals(result):
 
 
 # At their full size these take the emulator long, and they have rows of their own.
-LONG = "vpmu_(crowd|lifecycle|random)_test"
+LONG = "pmu_(crowd|lifecycle|random)_test"
 SETTINGS = ("grep -rs '' /proc/sys/kernel/perf_* /proc/sys/kernel/*watchdog* "
             "/sys/module/*/parameters /sys/devices/system/cpu/online")
 
