@@ -227,11 +227,11 @@ static u64 ds_pebs_hardware_data_cfg(struct kvm_vcpu *vcpu)
 	if (!(cfg & PEBS_DATACFG_LBRS))
 		return cfg;
 
-	/* Only on a host whose LBRs perf can't switch. */
-	if (!vmx_lbr_is_in_hardware(vcpu))
+	/* Only on a host whose LBRs perf doesn't know, or can't switch. */
+	x86_perf_get_lbr(&host);
+	if (!host.nr || !vmx_lbr_is_in_hardware(vcpu))
 		return cfg & ~(PEBS_DATACFG_LBRS | PEBS_DATACFG_LBR_COUNT);
 
-	x86_perf_get_lbr(&host);
 	if (u64_get_bits(cfg, PEBS_DATACFG_LBR_COUNT) >= host.nr)
 		cfg = u64_replace_bits(cfg, host.nr - 1, PEBS_DATACFG_LBR_COUNT);
 
