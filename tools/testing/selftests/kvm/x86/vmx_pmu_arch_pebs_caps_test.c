@@ -133,7 +133,8 @@ static void guest_sample_once(void)
 	guest_assert_msr(MSR_IA32_PEBS_INDEX, 0);
 	guest_assert_msr(MSR_V6_CFG_C(0), 0);
 	guest_assert_msr(MSR_GLOBAL_STATUS, 0);
-	guest_pebs_format_sample(BIT_ULL(0), PEBS_LOOP);
+	guest_pebs_format_start(BIT_ULL(0), EVENTSEL_BRANCHES, PEBS_PERIOD, 0);
+	guest_pebs_format_run(BIT_ULL(0), PEBS_LOOP);
 	GUEST_DONE();
 }
 

@@ -166,7 +166,8 @@ static void guest_full_buffer(void)
 	guest_run(COUNTER, SHORT_ROUNDS);
 	GUEST_ASSERT(!beyond[0] && !beyond[2]);
 
-	guest_pebs_format_sample(COUNTER, PEBS_LOOP);
+	guest_pebs_format_start(COUNTER, EVENTSEL_BRANCHES, PEBS_PERIOD, 0);
+	guest_pebs_format_run(COUNTER, PEBS_LOOP);
 	GUEST_DONE();
 }
 

@@ -138,7 +138,8 @@ static void guest_no_debug_store(void)
 	/* Nothing is mapped at address zero, so a record would fault. */
 	guest_pebs_loop(&(struct pebs_loop) { BIT_ULL(0), .rounds = PEBS_ROUNDS });
 
-	guest_pebs_format_sample(BIT_ULL(0), PEBS_LOOP);
+	guest_pebs_format_start(BIT_ULL(0), EVENTSEL_BRANCHES, PEBS_PERIOD, 0);
+	guest_pebs_format_run(BIT_ULL(0), PEBS_LOOP);
 	GUEST_DONE();
 }
 
