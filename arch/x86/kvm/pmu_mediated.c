@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Sparing a mediated PMU the switches that it can do without.
+ * Keeping a mediated PMU out of the host's way: it has a claim on the hardware
+ * only while it exists, and is spared the switches that it can do without.
  *
  * An idle PMU has nothing to count.  It stays in memory, and all of the guest's
  * accesses to it are intercepted.
@@ -10,6 +11,34 @@
 #include "lapic.h"
 #include "pmu.h"
 #include "x86.h"
+
+void kvm_mediated_pmu_drop_claim(struct kvm_vcpu *vcpu)
+{
+	if (!kvm_vcpu_has_mediated_pmu(vcpu))
+		return;
+
+	vcpu_to_pmu(vcpu)->is_mediated = false;
+	perf_release_mediated_pmu(vcpu->kvm->mm);
+}
+
+/* For new CPUID.  A failure changes nothing, and success must lead to a refresh. */
+int kvm_mediated_pmu_update_claim(struct kvm_vcpu *vcpu)
+{
+	int r;
+
+	if (!vcpu_pmu_caps(vcpu)->mediated || !vcpu->kvm->arch.enable_pmu ||
+	    kvm_pmu_call(is_absent)(vcpu)) {
+		kvm_mediated_pmu_drop_claim(vcpu);
+		return 0;
+	}
+
+	if (kvm_vcpu_has_mediated_pmu(vcpu))
+		return 0;
+
+	r = perf_create_mediated_pmu(vcpu->kvm->mm);
+	vcpu_to_pmu(vcpu)->is_mediated = !r;
+	return r;
+}
 
 /* For the fastpath, where the guest's PMU is still in hardware. */
 void kvm_mediated_pmu_update_lvtpc(struct kvm_vcpu *vcpu)
@@ -26,7 +55,7 @@ void kvm_mediated_pmu_update_lvtpc(struct kvm_vcpu *vcpu)
 /* Idling saves time on each exit but adds exits, so a VM has to ask for it. */
 static bool kvm_mediated_pmu_may_idle(struct kvm_vcpu *vcpu)
 {
-	return enable_mediated_pmu && vcpu_pmu_caps(vcpu)->extended;
+	return kvm_vcpu_has_mediated_pmu(vcpu) && vcpu_pmu_caps(vcpu)->extended;
 }
 
 static bool kvm_mediated_pmu_is_needed(struct kvm_vcpu *vcpu)

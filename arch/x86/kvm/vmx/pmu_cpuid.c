@@ -48,7 +48,7 @@ static u32 unwanted_fixed_counters(struct kvm_vcpu *vcpu)
 {
 	u32 unwanted = 0;
 
-	if (vcpu_pmu_caps(vcpu) == &kvm_extended_pmu_caps)
+	if (vcpu_pmu_caps(vcpu)->asked)
 		return 0;
 
 	if (!kvm_pmu_has_metrics(vcpu_to_pmu(vcpu)))

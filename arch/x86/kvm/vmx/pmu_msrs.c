@@ -291,14 +291,14 @@ bool intel_pmu_is_valid_msr(struct kvm_vcpu *vcpu, u32 msr)
 	return row && intel_pmu_has_msr(vcpu, row, i);
 }
 
-void intel_pmu_list_msrs(void (*add)(u32 msr))
+void intel_pmu_list_msrs(const struct kvm_pmu_caps *caps, void (*add)(u32 msr))
 {
 	const struct intel_pmu_msr *row;
 	int i;
 
 	for (row = intel_pmu_msrs; row->base; row++) {
 		for (i = 0; row->saved && i < row->count; i++) {
-			if (intel_pmu_caps_have_msr(&kvm_extended_pmu_caps, row, i))
+			if (intel_pmu_caps_have_msr(caps, row, i))
 				add(intel_pmu_msr(row, i));
 		}
 	}
@@ -320,6 +320,7 @@ u32 intel_pmu_next_msr_alias(struct kvm_vcpu *vcpu, u32 msr)
 /* Software goes by the model, so it expects what the host has. */
 static bool guest_may_expect_msr(struct kvm_vcpu *vcpu, u32 msr, u8 access)
 {
+	const struct kvm_pmu_caps *caps = vcpu_pmu_caps(vcpu);
 	int i;
 	const struct intel_pmu_msr *row = intel_pmu_find_msr(msr, &i);
 	u64 ignored;
@@ -332,8 +333,8 @@ static bool guest_may_expect_msr(struct kvm_vcpu *vcpu, u32 msr, u8 access)
 	switch (row->feature) {
 	case INTEL_PMU_V1:
 		/* If userspace could have offered a counter, CPUID has the last word. */
-		return intel_pmu_caps_have_msr(&kvm_extended_pmu_caps, row, i) &&
-		       !intel_pmu_caps_have_msr(vcpu_pmu_caps(vcpu), row, i);
+		return intel_pmu_caps_have_msr(kvm_get_pmu_caps(caps->mediated, true), row, i) &&
+		       !intel_pmu_caps_have_msr(caps, row, i);
 	case INTEL_PMU_EXTRA:
 		return intel_pmu_extra_msr_bits(msr);
 	case INTEL_PMU_DS_PEBS:

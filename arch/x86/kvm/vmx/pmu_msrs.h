@@ -94,7 +94,7 @@ u64 intel_pmu_extra_msr_bits(u32 msr);
 
 /* For intel_pmu_ops. */
 bool intel_pmu_is_valid_msr(struct kvm_vcpu *vcpu, u32 msr);
-void intel_pmu_list_msrs(void (*add)(u32 msr));
+void intel_pmu_list_msrs(const struct kvm_pmu_caps *caps, void (*add)(u32 msr));
 u32 intel_pmu_next_msr_alias(struct kvm_vcpu *vcpu, u32 msr);
 bool intel_pmu_is_zero_msr(struct kvm_vcpu *vcpu, struct msr_data *msr_info, bool write);
 

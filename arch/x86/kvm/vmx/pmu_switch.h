@@ -18,7 +18,7 @@ void vmx_pmu_load(struct kvm_vcpu *vcpu);
 /* The vCPU is about to leave this CPU.  Preemption is disabled. */
 void vmx_pmu_put(struct kvm_vcpu *vcpu);
 
-/* Only if the mediated PMU is enabled.  vmcs01 is loaded, even for L2. */
+/* Only in a VM whose mode is mediated.  vmcs01 is loaded, even for L2. */
 void vmx_pmu_recalc_intercepts(struct kvm_vcpu *vcpu);
 
 void vmx_pmu_inject_db(struct kvm_vcpu *vcpu);

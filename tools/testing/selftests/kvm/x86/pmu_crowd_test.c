@@ -2,6 +2,7 @@
 /*
  * Eight guests profile themselves on two CPUs, while the host profiles both
  * CPUs.  Each party must get all of its own samples and branches, and no other.
+ * With -m the guests are perf-backed, mediated and without a PMU, in turn.
  */
 #include <pthread.h>
 #include <sys/resource.h>
@@ -27,6 +28,9 @@
 #define OWN_TRACKS(id)	(0x100000000ul + (id) * PAGE_SIZE)
 #define JUMP_SIZE	4
 
+enum { PERF_BACKED, MEDIATED, NO_PMU, NR_KINDS };
+
+static bool mix_modes;
 static u64 own_tracks, period;
 static u32 nr_unfinished = NR_GUESTS;
 
@@ -51,6 +55,15 @@ static void guest_take_sample(struct ex_regs *regs)
 	guest_pmi_init();
 }
 
+/* The host's profiler knows only the first track to be a guest's. */
+static void guest_run_tracks(void)
+{
+	for (int i = 0; i < RUNS_PER_ROUND; i++) {
+		guest_lbr_jump(LBR_GUEST_A, JUMPS);
+		lbr_enter_cpl1(own_tracks + (LBR_TRACK_JUMPS - JUMPS) * JUMP_SIZE);
+	}
+}
+
 static void guest_sample_branches(void)
 {
 	u64 branches, jumps = 2 * JUMPS * RUNS_PER_ROUND;
@@ -64,11 +77,7 @@ static void guest_sample_branches(void)
 	wrmsr(MSR_P6_EVNTSEL0 + COUNTING, USER_BRANCHES);
 	wrmsr(MSR_GLOBAL_CTRL, BIT_ULL(SAMPLING) | BIT_ULL(COUNTING));
 
-	/* The host's profiler knows only the first track to be a guest's. */
-	for (int i = 0; i < RUNS_PER_ROUND; i++) {
-		guest_lbr_jump(LBR_GUEST_A, JUMPS);
-		lbr_enter_cpl1(own_tracks + (LBR_TRACK_JUMPS - JUMPS) * JUMP_SIZE);
-	}
+	guest_run_tracks();
 
 	branches = rdmsr(MSR_IA32_PERFCTR0 + COUNTING);
 	__GUEST_ASSERT(branches >= jumps && (branches <= jumps + MAX_OTHER * RUNS_PER_ROUND ||
@@ -92,12 +101,36 @@ static void guest_code(void)
 	}
 }
 
+static void guest_without_pmu(void)
+{
+	u64 val;
+
+	guest_pmi_init();
+
+	for (;;) {
+		GUEST_SYNC(0);
+		guest_run_tracks();
+		GUEST_ASSERT_EQ(rdpmc_safe(COUNTING, &val), GP_VECTOR);
+		guest_assert_rdmsr_gp(lbr.from);
+		GUEST_ASSERT_EQ(guest_pmi.count, 0);
+	}
+}
+
 static struct kvm_vcpu *create_guest(int id)
 {
-	struct kvm_vcpu *vcpu = lbr_create(guest_code);
-	struct kvm_vm *vm = vcpu->vm;
+	bool has_pmu = !mix_modes || id % NR_KINDS != NO_PMU;
+	struct kvm_vcpu *vcpu;
+	struct kvm_vm *vm;
 
-	if (host_has_guest_pebs())
+	if (mix_modes)
+		vpmu_require_mode(id % NR_KINDS != PERF_BACKED);
+
+	vcpu = lbr_create(has_pmu ? guest_code : guest_without_pmu);
+	vm = vcpu->vm;
+
+	if (!has_pmu)
+		vcpu_set_cpuid_property(vcpu, X86_PROPERTY_PMU_VERSION, 0);
+	else if (host_has_guest_pebs())
 		pebs_format_enable(vcpu);
 
 	virt_pg_map(vm, OWN_TRACKS(id), addr_gva2gpa(vm, (gva_t)lbr_tracks));
@@ -164,12 +197,18 @@ static long join_all(pthread_t *threads, int nr)
 	return sum;
 }
 
-int main(void)
+int main(int argc, char *argv[])
 {
 	pthread_t guests[NR_GUESTS], profilers[NR_HOST_CPUS];
 	struct kvm_vcpu *vcpus[NR_GUESTS];
 	long rounds, checks;
 	cpu_set_t cpus;
+
+	mix_modes = argc == 2 && !strcmp(argv[1], "-m");
+	if (argc > 1 && !mix_modes) {
+		fprintf(stderr, "usage: %s [-m]\n  -m  mix the two modes, and no PMU\n", argv[0]);
+		return 2;
+	}
 
 	lbr_require();
 	TEST_REQUIRE(vpmu_nr_cpus() >= NR_HOST_CPUS);

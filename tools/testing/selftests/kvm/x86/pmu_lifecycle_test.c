@@ -109,13 +109,18 @@ int main(int argc, char *argv[])
 {
 	struct kvm_vcpu *vcpu;
 	u32 nr_vms = 1000;
+	bool mix_modes = false;
 	int option;
 
-	while ((option = getopt(argc, argv, "n:")) == 'n')
-		nr_vms = atoi_positive("The number of VMs", optarg);
+	while ((option = getopt(argc, argv, "mn:")) == 'm' || option == 'n') {
+		if (option == 'm')
+			mix_modes = true;
+		else
+			nr_vms = atoi_positive("The number of VMs", optarg);
+	}
 
 	if (option != -1 || optind < argc) {
-		fprintf(stderr, "usage: %s [-n VMS]\n", argv[0]);
+		fprintf(stderr, "usage: %s [-m] [-n VMS]\n  -m  mix the two modes\n", argv[0]);
 		return 2;
 	}
 
@@ -131,6 +136,10 @@ int main(int argc, char *argv[])
 
 	vpmu_run_to(&vcpu, 0);
 	for (u32 i = 1; i < nr_vms; i++) {
+		/* Each mode follows itself, and the other. */
+		if (mix_modes)
+			vpmu_require_mode(i & 2);
+
 		vcpu = vpmu_renew(vcpu);
 		vcpu_set_msr(vcpu, MSR_IA32_PERF_CAPABILITIES, kvm_perf_caps());
 		vpmu_run_to(&vcpu, 0);

@@ -92,7 +92,7 @@ static u64 nr_pmis;
 static bool new_life;
 
 static struct {
-	u64 ops[NR_OP_KINDS], total, before_life, refused, lives, with_pebs;
+	u64 ops[NR_OP_KINDS], total, before_life, refused, lives, with_pebs, mode_changes;
 	struct op last[OPS_SHOWN];
 	u64 nr_last;
 } done;
@@ -102,6 +102,8 @@ static struct shadow shadow;
 static u64 life_seed, rng;
 static u32 guest_percent = 50;
 static bool sane, has_run;
+/* With -m, and whether the modes then offer the same. */
+static bool mix_modes, modes_are_alike;
 /* With -d, what a VM gets that does ask. */
 static const struct kvm_cpuid2 *extended_cpuid;
 static int profiler = -1;
@@ -550,6 +552,12 @@ static void migrate(void)
 
 	settle();
 	note_step(VMM_MIGRATE, how);
+
+	/* Below version 4, only a perf-backed PMU has LBRs. */
+	if (modes_are_alike && sane && shadow.version >= 4) {
+		vpmu_require_mode(!kvm_is_mediated_pmu_enabled());
+		done.mode_changes++;
+	}
 	vcpu = vpmu_migrate(vcpu, how);
 	has_run = false;
 
@@ -817,6 +825,9 @@ static void live(u64 nr_ops)
 	done.nr_last = 0;
 	done.before_life = done.total;
 
+	if (mix_modes)
+		vpmu_require_mode(life_seed & 1);
+
 	vcpu = vpmu_renew(vcpu);
 	write_guest_global(vcpu->vm, new_life, true);
 	kvm_rng = new_kvm_random_state(1 + below(INT_MAX - 1));
@@ -874,7 +885,7 @@ static void report_failure(void)
 			op->value, op->ok ? "" : " refused");
 	}
 	fprintf(stderr, "To repeat: %s%s -s %lu -g %u -n %lu\n", program_invocation_short_name,
-		extended_cpuid ? " -d" : "", life_seed, guest_percent,
+		extended_cpuid ? " -d" : mix_modes ? " -m" : "", life_seed, guest_percent,
 		done.total - done.before_life + 1);
 }
 
@@ -886,14 +897,15 @@ static void report(void)
 		if (done.ops[i])
 			pr_info("%9lu %s\n", done.ops[i], op_names[i]);
 	}
-	pr_info("%lu operations in %lu lives: %lu writes refused, %lu PMIs, %lu runs with PEBS records\n",
-		done.total, done.lives, done.refused, nr_pmis, done.with_pebs);
+	pr_info("%lu operations in %lu lives: %lu writes refused, %lu PMIs, %lu runs with PEBS records, %lu migrations to the other mode\n",
+		done.total, done.lives, done.refused, nr_pmis, done.with_pebs, done.mode_changes);
 }
 
 static void help(int status)
 {
-	fprintf(status ? stderr : stdout, "usage: %s [-d] [-s SEED] [-n OPERATIONS] [-g PERCENT]\n"
+	fprintf(status ? stderr : stdout, "usage: %s [-d|-m] [-s SEED] [-n OPERATIONS] [-g PERCENT]\n"
 		"  -d  use VMs that don't ask for the extended PMU\n"
+		"  -m  mix the two modes, also by migration\n"
 		"  -s  the first life's seed (default: the library's random seed)\n"
 		"  -n  do at least this many operations (default: 1000000)\n"
 		"  -g  about what share of them the guest does (default: 50)\n",
@@ -908,9 +920,11 @@ int main(int argc, char *argv[])
 	int option;
 
 	life_seed = kvm_random_seed;
-	while ((option = getopt(argc, argv, "dg:hn:s:")) != -1) {
+	while ((option = getopt(argc, argv, "dg:hmn:s:")) != -1) {
 		if (option == 'd')
 			ask = false;
+		else if (option == 'm')
+			mix_modes = true;
 		else if (option == 'n')
 			nr_ops = atoi_positive("The number of operations", optarg);
 		else if (option == 'g')
@@ -920,7 +934,7 @@ int main(int argc, char *argv[])
 		else
 			help(option == 'h' ? 0 : 2);
 	}
-	if (optind < argc || guest_percent > 100)
+	if (optind < argc || guest_percent > 100 || (mix_modes && !ask))
 		help(2);
 
 	vpmu_require(2);
@@ -930,6 +944,11 @@ int main(int argc, char *argv[])
 	if (!ask) {
 		extended_cpuid = kvm_get_supported_cpuid();
 		kvm_use_extended_pmu(false);
+	}
+
+	if (mix_modes) {
+		vpmu_require_mode(true);
+		modes_are_alike = kvm_cpu_property(X86_PROPERTY_PMU_VERSION) <= 5;
 	}
 
 	pr_info("Seed %lu\n", life_seed);

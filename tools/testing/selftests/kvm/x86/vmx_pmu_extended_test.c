@@ -67,7 +67,8 @@ TEST(asking)
 TEST(bad_flags)
 {
 	struct kvm_vm *vm = vm_create_barebones();
-	u64 valid = vm_check_cap(vm, KVM_CAP_PMU_CAPABILITY);
+	/* A host without the mediated PMU has another error for that. */
+	u64 valid = vm_check_cap(vm, KVM_CAP_PMU_CAPABILITY) | KVM_PMU_CAP_MEDIATED;
 	int i;
 
 	assert_refused(vm, KVM_PMU_CAP_EXTENDED | KVM_PMU_CAP_DISABLE);

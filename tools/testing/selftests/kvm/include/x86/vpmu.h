@@ -59,6 +59,12 @@ bool host_pmu_has(const char *sysfs_file);
  */
 void vpmu_require(u32 version);
 
+/* Skip unless the later VMs can have this mode. */
+static inline void vpmu_require_mode(bool mediated)
+{
+	TEST_REQUIRE(kvm_use_pmu_mode(mediated ? KVM_PMU_CAP_MEDIATED : KVM_PMU_CAP_PERF));
+}
+
 /*
  * Create a VM with all that KVM supports, or with the given version and
  * PERF_CAPABILITIES.  KVM need not advertise that version.
