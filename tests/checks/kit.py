@@ -1,7 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Checks of the kit for a real host, on the emulated one."""
 import re
+import subprocess
 
+from checks import runner
 from checks.vmm import WINDOWS
 from harness.common import BUILD, ROOT, expect
 from harness.perf_check import check
@@ -12,7 +14,8 @@ DIAGNOSE = "/cwd/check --no-tests --report report"
 
 FEATURES = ("PerfMon version", "Branches (LBR)", "Topdown", "Precise (PEBS)", "Mediated PMU")
 CAUSES = {"cpu": r"the CPU(?! has \d)", "unpatched": "unpatched", "ept": r"kvm_intel\.ept is 0",
-          "mode": "enable_mediated_pmu=1", "arch": "enable_arch_pebs=1", "unknown": "unknown"}
+          "mode": "enable_mediated_pmu=1|pmu-mode=mediated",
+          "arch": "enable_arch_pebs=1", "unknown": "unknown"}
 
 
 def entry(report, label, indent):
@@ -89,6 +92,30 @@ def kit_obstacle(result, *words):
     """As a user without /dev/kvm or, if the PMU is mediated, beside a host profiler."""
     report = result.text("report")
     expect(result.text("code") == "4\n" and all(word in report for word in words), report)
+
+
+@check(f"""
+perf stat -a -e cycles:HG sh -c 'echo $PPID >agent; {DIAGNOSE} || :'
+mv report with-agent
+{beside_vm("host")}""".replace("kill $(cat pid)", "cp pid vm; kill $(cat pid)"), files=PARTS)
+def kit_neighbours(result):
+    """On a host whose VMs are mediated."""
+    for report, pid, text in (
+            ("with-agent", "agent", r"\(perf\) has one for the whole system.\n +It keeps mediated"),
+            ("report", "vm", r"\(qemu-system-x86\): mediated, extended, PerfMon version 5.*\n"
+                             " +It keeps perf")):
+        expect(re.search(f"Process {result.text(pid).strip()} {text}", result.text(report)),
+               result.text(report))
+
+
+@runner.check
+def kit_hidden_event(machine):
+    subprocess.run(["gcc", "-o", "hidden-event", ROOT / "tests/programs/hidden_event.c"],
+                   check=True, **machine.settings)
+    facts = "rm /bin/qemu*; hidden-event sh facts | awk -f explain"
+    report = machine.run("--add=hidden-event", *(f"--add={part}" for part in PARTS), "--",
+                         "sh", "-c", facts).stdout.decode()
+    runner.holds(report, r"Process \d+ \(hidden-event\) holds a perf event without a descriptor")
 
 
 ASKING = (*PARTS, *(BUILD / "kit" / name

@@ -24,11 +24,11 @@ def in_user_mode(branch):
     return all(0 < address < KERNEL_START for address in branch)
 
 
-def user_stacks(result, program):
+def user_stacks(result, program, *options):
     """The stacks that lie wholly in user mode, oldest branch first.  No branch may be false."""
     stacks = [[(int(source, 16), int(target, 16))
                for source, target in reversed(re.findall(r"0x(\w+)/0x(\w+)/", line))]
-              for line in perf_script(result, "ip,brstack").splitlines()]
+              for line in perf_script(result, "ip,brstack", *options).splitlines()]
     for stack in stacks:
         for source, target in filter(in_user_mode, stack):
             expect(program.is_branch(source, target),

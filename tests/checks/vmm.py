@@ -218,41 +218,46 @@ def migrate_without_ds_area(machine):
     expect(result.text("survived") == "yes\n", "the guest did not go on")
 
 
-# Each boot takes a plain profile and a precise one, and asks for a reset in the middle of a third.
-# All three use the first counter.
-REBOOTING_INIT = f"""#!/bin/busybox sh
+# For a Linux guest that a check starts by itself
+INIT = f"""#!/bin/busybox sh
 /bin/busybox --install -s /bin
 export PATH=/bin
 mount -t proc proc /proc; mount -t sysfs sysfs /sys; mount -t devtmpfs dev /dev
-{HIDE_KALLSYMS}
+{HIDE_KALLSYMS}"""
+LINUX_VM = """qemu-system-x86_64 -nodefaults -display none -m 256 -serial stdio \\
+    -machine microvm,accel=kvm,acpi=off -bios /usr/share/seabios/bios-microvm.bin \\
+    -L /usr/share/qemu -kernel /cwd/bzImage -initrd /cwd/initrd \\
+    -append 'console=ttyS0 quiet mitigations=off tsc=reliable no_timer_check pci=off nokaslr
+        reboot=t cryptomgr.notests sysctl.kernel.perf_cpu_time_max_percent=0'"""
+
+# Each boot takes a plain profile and a precise one, and asks for a reset in the middle of a third.
+# All three use the first counter.
+REBOOTING_INIT = f"""
 perf record -e branches:u -c 10007 loop {2 * SHORT_RUN}
 perf record -e branches:upp -c 10007 loop {2 * SHORT_RUN}
 perf record -a -e branches:pp -c 100003 sh -c 'loop {SHORT_RUN}; echo reset me; loop 1000000000'
 """
-REBOOTING_HOST = """mkfifo monitor.in monitor.out
+REBOOTING_HOST = f"""mkfifo monitor.in monitor.out
 exec 3<>monitor.in 4<>monitor.out
 command=system_reset
-timeout 30 qemu-system-x86_64 -nodefaults -display none -cpu host,migratable=off -m 256 \\
-    -machine microvm,accel=kvm,acpi=off -bios /usr/share/seabios/bios-microvm.bin \\
-    -L /usr/share/qemu -kernel bzImage -initrd initrd -serial stdio \\
-    -append 'console=ttyS0 quiet mitigations=off tsc=reliable no_timer_check pci=off nokaslr
-        cryptomgr.notests sysctl.kernel.perf_cpu_time_max_percent=0' -monitor pipe:monitor 2>&1 |
+timeout 30 {LINUX_VM} -cpu host,migratable=off -monitor pipe:monitor 2>&1 |
 while read -r line; do
     echo "$line"
     case $line in *'reset me'* | *'Kernel panic'*) echo $command >&3; command=quit ;; esac
 done"""
 
 
-def pack_initrd(directory):
+def pack_initrd(directory, init, *workloads):
     root, perf = directory / "root", BUILD / "bin/perf"
     for name in "bin", "proc", "sys", "dev":
         (root / name).mkdir(parents=True)
-    for program in perf, BUILD / "workloads/loop", shutil.which("busybox"):
+    for program in (perf, shutil.which("busybox"),
+                    *(BUILD / "workloads" / name for name in workloads)):
         shutil.copy(program, root / "bin")
     for library in re.findall(r"/\S+", subprocess.check_output(["ldd", perf], text=True)):
         (root / library[1:]).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(library, root / library[1:])
-    (root / "init").write_text(REBOOTING_INIT)
+    (root / "init").write_text(INIT + init)
     (root / "init").chmod(0o755)
     subprocess.run("find . | busybox cpio -o -H newc >../initrd", shell=True, cwd=root, check=True,
                    capture_output=True)
@@ -261,7 +266,7 @@ def pack_initrd(directory):
 @runner.check
 def reset_while_precise(machine):
     """Debian's QEMU resets no PEBS MSR, and yet the next kernel gets its samples."""
-    pack_initrd(machine.directory)
+    pack_initrd(machine.directory, REBOOTING_INIT, "loop")
     output = machine.run("--add=initrd", f"--add={BUILD}/stock/bzImage", "--",
                          "sh", "-c", REBOOTING_HOST).stdout.decode(errors="replace")
     samples = [int(count) for count in re.findall(r"\((\d+) samples\)", output)]

@@ -21,6 +21,9 @@
 #ifndef KVM_PMU_CAP_EXTENDED
 #define KVM_PMU_CAP_EXTENDED	0x2
 #endif
+#ifndef KVM_PMU_CAP_MEDIATED
+#define KVM_PMU_CAP_MEDIATED	0x8
+#endif
 
 #define MAX_ENTRIES	256
 
@@ -180,10 +183,13 @@ static void probe_kvm(void)
 	};
 	int kvm = must(open("/dev/kvm", O_RDWR), "/dev/kvm");
 	int vm = KVM_IOCTL(kvm, KVM_CREATE_VM, 0), source = kvm;
+	int flags = KVM_IOCTL(vm, KVM_CHECK_EXTENSION, KVM_CAP_PMU_CAPABILITY), vcpu;
 	struct kvm_cpuid_entry2 *e;
 	struct view v = { .lbr_ctl_works = true };
 
-	if (KVM_IOCTL(vm, KVM_CHECK_EXTENSION, KVM_CAP_PMU_CAPABILITY) & KVM_PMU_CAP_EXTENDED) {
+	if (flags & KVM_PMU_CAP_MEDIATED)
+		puts("mediates_on_request 1");
+	if (flags & KVM_PMU_CAP_EXTENDED) {
 		KVM_IOCTL(vm, KVM_ENABLE_CAP, &ask);
 		source = vm;
 		puts("on_request 1");
@@ -200,9 +206,10 @@ static void probe_kvm(void)
 		v.caps = msrs.entry.data;
 	print_vpmu(&v);
 
-	/* A mediated PMU is claimed, or refused, with the first vCPU. */
+	/* A mediated PMU is claimed, or refused, with the vCPU or with its CPUID. */
 	KVM_IOCTL(vm, KVM_CREATE_IRQCHIP, 0);
-	KVM_IOCTL(vm, KVM_CREATE_VCPU, 0);
+	vcpu = KVM_IOCTL(vm, KVM_CREATE_VCPU, 0);
+	KVM_IOCTL(vcpu, KVM_SET_CPUID2, &cpuid);
 }
 
 static void probe_guest(void)

@@ -180,6 +180,28 @@ def test_what_the_parameter_breaks_is_named(kit, host, setting, remedy):
     assert re.search(f"VMs: 2.\n.* {remedy}\n" if remedy else "No -cpu", harms)
 
 
+@pytest.mark.parametrize("facts, text", [
+    ({}, "running:\n  None.(?s:.*)No process holds one"),
+    ({"stats": None}, "be root and mount debugfs(?s:.*)No process that you may inspect"),
+    ({"running1": "7 5 0 2 2 2 0 2 my vmm"},
+     r"7 \(my vmm\): mediated, extended, PerfMon version 5, LBR, PEBS\n +It keeps perf"),
+    ({"running1": "7 2 1 0 0 0 0 0 a"}, r"7 \(a\): perf-backed, PerfMon version 2\n\n"),
+    ({"running1": "7 0 0 0 0 0 0 0 a"}, r"7 \(a\): no PMU\n\n"),
+    ({"event1": "9 -1 an agent"}, r"9 \(an agent\) has one for the whole system.\n +It keeps"),
+    ({"event1": "9 -1 a", "skip_guests": 1}, "whole system.\n +It skips"),
+    ({"event1": "9 -1 a", "event2": "10 11 perf"}, r"10 \(perf\) has one for process 11"),
+])
+def test_who_is_in_the_way_is_named(kit, facts, text):
+    kit.host({"skip_guests": 0, "stats": 1} | facts)
+    kit.check(0, "--no-tests", says=[text])
+
+
+def test_a_vm_of_the_other_mode_is_not_held_to_this_one(kit):
+    kit.host(GUESTS | {"qemu": "QEMU", "vm1.cpu": "host,host-pmu-caps=on", "vm2.version": 6,
+                       "vm2.cpu": "host,host-pmu-caps=on,pmu-mode=mediated"})
+    kit.check(0, "--no-tests", says=["in that mode: PerfMon version 6, LBR, topdown, PEBS"])
+
+
 @pytest.mark.parametrize("left_out, valid", [("", True), (" xmlns:qemu='.*?'", False)])
 def test_libvirt_accepts_the_manuals_domain(tmp_path, left_out, valid):
     manual = (PROJECT / "Documentation/guests.md").read_text()

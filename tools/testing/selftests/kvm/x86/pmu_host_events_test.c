@@ -53,14 +53,19 @@ static struct reading read_event(int fd)
 	return reading;
 }
 
+static void assert_unscaled(struct reading reading)
+{
+	TEST_ASSERT(reading.running >= reading.enabled - reading.enabled / 100,
+		    "The count would be scaled by %lu/%lu", reading.enabled, reading.running);
+}
+
 static void assert_counted(int fd, u64 nr_runs)
 {
 	struct reading reading = read_event(fd);
 
-	TEST_ASSERT(reading.count >= nr_runs * ROUNDS && reading.count < nr_runs * ROUNDS + ROUNDS / 8,
+	TEST_ASSERT(reading.count - nr_runs * ROUNDS < ROUNDS / 8,
 		    "Counted %lu branches in %lu runs", reading.count, nr_runs);
-	TEST_ASSERT(reading.running >= reading.enabled - reading.enabled / 100,
-		    "The count would be scaled by %lu/%lu", reading.enabled, reading.running);
+	assert_unscaled(reading);
 }
 
 /* Each run has ROUNDS branches, which the guest counts too if it can. */
@@ -328,6 +333,20 @@ static void set_skip_guests(char value)
 	close(fd);
 }
 
+/* Returns the leader, a software event whose times are those of the group. */
+static int open_group(void)
+{
+	struct perf_event_attr member = guest_branches, clock = {
+		.type = PERF_TYPE_SOFTWARE,
+		.config = PERF_COUNT_SW_CPU_CLOCK,
+		.read_format = guest_branches.read_format,
+	};
+	int leader = host_event_open(&clock, ANY, cpu, -1);
+
+	host_event_open(&member, ANY, cpu, leader);
+	return leader;
+}
+
 static void stop_skipping(void)
 {
 	set_skip_guests('0');
@@ -336,7 +355,7 @@ static void stop_skipping(void)
 TEST(admitted)
 {
 	struct kvm_vcpu *mediated, *perf_backed = create(false), *none = create_without_pmu();
-	int fds[3];
+	int fds[3], leader;
 
 	fds[0] = open_event(ANY);
 	set_skip_guests('1');
@@ -344,6 +363,7 @@ TEST(admitted)
 	mediated = create(true);
 	fds[1] = open_event(ANY);
 	fds[2] = open_event(SELF);
+	leader = open_group();
 	stop_skipping();
 
 	for (int i = 0; i < 3; i++) {
@@ -353,6 +373,7 @@ TEST(admitted)
 	}
 	for (int i = 0; i < ARRAY_SIZE(fds); i++)
 		assert_counted(fds[i], 2 * 3);
+	assert_unscaled(read_event(leader));
 
 	/* What was admitted lets no one else in, but a running VM can still grow. */
 	ASSERT_EQ(try_event(ANY), -EOPNOTSUPP);
