@@ -212,14 +212,16 @@ def three_guests(machine):
 
     (host.directory / "all.data").replace(host.directory / "perf.data")
     loop = Workload("loop")
-    dump = re.findall(r"RECORD_SAMPLE\(IP, 0x5\): (\d+)/\d+: 0x(\w+)", perf_script(host, "ip", "-D"))
+    dump = re.findall(r"RECORD_SAMPLE\(IP, 0x5\): (\d+)/\d+: 0x(\w+)",
+                      perf_script(host, "ip", "-D"))
     everywhere = Counter(pid for pid, _ in dump)
     in_loop = Counter(pid for pid, ip in dump if loop.function(int(ip, 16)) == "main_loop")
-    wanted, seen = (SEEN_ROUNDS + 400000) * LOOP_ROUND / SEEN_PERIOD, {}
+    # Without a PMU, perf stat does not run its two loops.
+    rounds, seen = {"mediated": 0, "perf": SEEN_ROUNDS + 400000, "none": SEEN_ROUNDS}, {}
+    wanted = {name: rounds[name] * LOOP_ROUND // SEEN_PERIOD for name in GUESTS}
     for name in GUESTS:
         pid = host.text(f"{name}.pid").strip()
         seen[name] = everywhere[pid] if name == "mediated" else in_loop[pid]
-    expect(not seen["mediated"] and all(abs(seen[name] - wanted) < wanted / 30
-                                        for name in ("perf", "none")),
-           f"the host's samples in the guests are {seen}, not {wanted:.0f} or none")
-    return f"the host's samples in each guest: {seen}, for {wanted:.0f} periods"
+    expect(all(abs(seen[name] - wanted[name]) <= wanted[name] / 30 for name in GUESTS),
+           f"the host's samples in the guests are {seen}, not {wanted}")
+    return f"the host's samples in each guest: {seen}, for these periods: {wanted}"

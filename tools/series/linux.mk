@@ -53,7 +53,7 @@ PERF_WITHOUT := AIO BABELTRACE2 CAPSTONE DEMANGLE JVMTI LIBBPF LIBDEBUGINFOD LIB
 	PERF_READ_VDSOX32 RUST SDT SHELLCHECK SLANG
 PERF_OBJ = $(TREE:$(B)/%=$(ABS)/%)/.obj/perf
 PERF_MODELS := broadwellx,skylakex,cascadelakex,icelakex
-PERF_MODELS := $(PERF_MODELS),sapphirerapids,graniterapids,clearwaterforest
+PERF_MODELS := $(PERF_MODELS),sapphirerapids,graniterapids,clearwaterforest,amdzen4,amdzen5
 
 # perf's own command, with no debug information, and without the -MT whose absolute
 # path keeps ccache from serving one tree from another's build.  fixdep ignores it.

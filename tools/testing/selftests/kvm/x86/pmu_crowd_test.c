@@ -36,6 +36,7 @@ static u32 nr_unfinished = NR_GUESTS;
 
 static void guest_take_sample(struct ex_regs *regs)
 {
+	u64 skid = rdmsr(MSR_IA32_PERFCTR0 + SAMPLING);
 	u32 nr_own = 0;
 
 	for (int i = 0; i < lbr.depth; i++) {
@@ -49,8 +50,9 @@ static void guest_take_sample(struct ex_regs *regs)
 	__GUEST_ASSERT(nr_own >= JUMPS && nr_own <= lbr.depth - JUMPS,
 		       "%u of the branches are on the guest's own track", nr_own);
 
-	/* Keep what was counted during the skid. */
-	wrmsr(MSR_IA32_PERFCTR0 + SAMPLING, rdmsr(MSR_IA32_PERFCTR0 + SAMPLING) - period);
+	/* Keep what was counted during the skid, which can outlast whole periods. */
+	wrmsr(MSR_IA32_PERFCTR0 + SAMPLING, skid % period - period);
+	guest_pmi.count += skid / period;
 	wrmsr(MSR_GLOBAL_STATUS_RESET, BIT_ULL(SAMPLING));
 	guest_pmi_init();
 }
