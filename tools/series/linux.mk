@@ -59,12 +59,13 @@ PERF_MODELS := $(PERF_MODELS),sapphirerapids,graniterapids,clearwaterforest,amdz
 # path keeps ccache from serving one tree from another's build.  fixdep ignores it.
 PERF_COMPILE := $$(CC) $$(filter-out -Wp$$(comma)-MT%,$$(c_flags)) -g0 -c -o $$@ $$<
 
-$(B)/bin/perf: $(B)/src/linux.id
-$(B)/bin/perf-patched: $(B)/linux.id | $(B)/bin/perf
+$(B)/bin/perf: $(B)/src/linux.id tools/series/linux.mk
+$(B)/bin/perf-patched: $(B)/linux.id tools/series/linux.mk | $(B)/bin/perf
 $(B)/bin/perf: TREE := $(B)/src/linux
 $(B)/bin/perf-patched: TREE := $(B)/linux
 $(B)/bin/perf $(B)/bin/perf-patched:
 	mkdir -p $(PERF_OBJ)
+	find $(PERF_OBJ) -name pmu-events.c ! -newer tools/series/linux.mk -delete
 	+$(STEP) -n 1170 $(@F) 'Building $(@F)' $(MAKE) -C $(TREE)/tools/perf -f Makefile.perf \
 		O=$(PERF_OBJ) $(PERF_WITHOUT:%=NO_%=1) BUILD_BPF_SKEL=0 WERROR=0 \
 		DEBUG=1 EXTRA_CFLAGS='-O1 -DNDEBUG $(NO_GC)' cmd_cc_o_c='$(PERF_COMPILE)' \

@@ -131,11 +131,17 @@ void pmusim_retire(BX_CPU_C *cpu, unsigned int len)
  */
 void pmusim_retire_early(BX_CPU_C *cpu, unsigned int len)
 {
+	retire(cpu, len);
+	pmu_pebs_postpone(&cpu->pmu.glue->pmu);
+	pmusim_retire_elsewhere(cpu);
+}
+
+/* The instruction belongs in the statistics now, and the model knows of it already. */
+void pmusim_retire_elsewhere(BX_CPU_C *cpu)
+{
 	cpu->pmu.retired++;
 	if (pmusim_hotspots_on)
 		pmusim_count_hotspot(cpu);
-	retire(cpu, len);
-	pmu_pebs_postpone(&cpu->pmu.glue->pmu);
 	cpu->pmu.glue->insn = {};
 	skip_retire(cpu);
 }
@@ -159,8 +165,10 @@ void pmusim_interrupt(BX_CPU_C *cpu, unsigned int vector, unsigned int type,
 	struct pmusim_cpu *glue = cpu->pmu.glue;
 	/* Only VM entry delivers an event in an instruction that has retired. */
 	bool injected = glue->skip_retire;
+	bool stops_lbrs = !injected || (cpu->in_svm_guest &&
+					pmu_has_quirk(&glue->pmu, QUIRK_INJECTED_DB_STOPS_LBRS));
 
-	if (vector == BX_DB_EXCEPTION && !injected &&
+	if (vector == BX_DB_EXCEPTION && stops_lbrs &&
 	    (type == BX_HARDWARE_EXCEPTION || type == BX_PRIVILEGED_SOFTWARE_INTERRUPT))
 		pmu_debug_exception(&glue->pmu);
 

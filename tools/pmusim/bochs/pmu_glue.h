@@ -62,6 +62,7 @@ static inline void pmusim_update(BX_CPU_C *cpu)
 
 const struct pmu_profile *pmusim_profile(void);
 void pmusim_retire_early(BX_CPU_C *cpu, unsigned int len);
+void pmusim_retire_elsewhere(BX_CPU_C *cpu);
 void pmusim_abandon_insn(BX_CPU_C *cpu);
 void pmusim_count_transition(BX_CPU_C *cpu, bool to_guest);
 void pmusim_count_lbr_msr(BX_CPU_C *cpu, uint32_t msr);
@@ -74,5 +75,6 @@ uint64_t pmusim_read(void *cpu, uint64_t addr);
 void pmusim_write(void *cpu, uint64_t addr, uint64_t val);
 uint64_t pmusim_translate(void *cpu, uint64_t addr);
 void pmusim_write_physical(void *cpu, uint64_t addr, uint64_t val);
+void pmusim_virtual_nmi(void *cpu);
 
 #endif

@@ -49,6 +49,12 @@ bool pmusim_rdpmc(BX_CPU_C *cpu, uint32_t ecx, uint64_t *val);
 /* pmu_stats.cc */
 void pmusim_count_msr_insn(BX_CPU_C *cpu, bool write);
 
+/* pmu_svm.cc.  pmusim_vmrun_check() returns an exit code, or zero. */
+void pmusim_set_svme(BX_CPU_C *cpu);
+int pmusim_vmrun_check(BX_CPU_C *cpu);
+void pmusim_vmrun(BX_CPU_C *cpu);
+void pmusim_svm_exit(BX_CPU_C *cpu, int reason);
+
 /* pmu_vmx.cc */
 bool pmusim_host_state_valid(BX_CPU_C *cpu);
 bool pmusim_guest_state_valid(BX_CPU_C *cpu);

@@ -32,7 +32,7 @@ bool pmusim_wrmsr(BX_CPU_C *cpu, uint32_t msr, uint64_t val, bool *ok)
 
 bool pmusim_rdpmc(BX_CPU_C *cpu, uint32_t ecx, uint64_t *val)
 {
-	if (!cpu->in_vmx_guest)
+	if (!cpu->pmu.glue->in_guest)
 		cpu->pmu.glue->stats.host_rdpmcs++;
 	return pmu_rdpmc(&cpu->pmu.glue->pmu, ecx, val);
 }

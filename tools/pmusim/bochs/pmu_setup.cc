@@ -81,13 +81,31 @@ static uint32_t choose_quirks(void)
 	return quirks;
 }
 
-static bool raise_pmi(void *cpu)
+/* A PMI masks its own LVT entry on Intel's CPUs, and not on AMD's. */
+static bool raise_interrupt(void *cpu, enum pmu_source source)
 {
 	bx_local_apic_c *lapic = static_cast<BX_CPU_C *>(cpu)->lapic;
-	bool masked = lapic->read_aligned(BX_LAPIC_LVT_PERFMON) & LVT_MASKED;
+	unsigned int reg = source == PMU_IBS ? BX_LAPIC_EXT_LVT0 : BX_LAPIC_LVT_PERFMON;
+	uint32_t entry = lapic->read_aligned(reg);
 
-	lapic->deliver_pmi();
-	return !masked;
+	if (!pmusim_profile()->amd)
+		lapic->write_aligned(reg, entry | LVT_MASKED);
+	if (entry & LVT_MASKED)
+		return false;
+
+	lapic->deliver(entry & 0xff, entry >> 8 & 7, APIC_EDGE_TRIGGERED);
+	return true;
+}
+
+static bool find_physical(void *cpu, uint64_t addr, uint64_t *result)
+{
+	bx_phy_address physical;
+
+	if (!static_cast<BX_CPU_C *>(cpu)->dbg_xlate_linear2phy(addr, &physical))
+		return false;
+
+	*result = physical;
+	return true;
 }
 
 /* CPUs are reset in order, so the second thread of a core joins the two. */
@@ -105,15 +123,15 @@ static void join_core(BX_CPU_C *cpu)
 void pmusim_reset(BX_CPU_C *cpu, unsigned int source)
 {
 	static const struct pmu_ops ops = {
-		raise_pmi, pmusim_get_state, pmusim_probe, pmusim_read, pmusim_write,
-		pmusim_translate, pmusim_write_physical,
+		raise_interrupt, pmusim_get_state, pmusim_probe, pmusim_read, pmusim_write,
+		pmusim_translate, pmusim_write_physical, pmusim_virtual_nmi, find_physical,
 	};
 	struct pmu_config config = { pmusim_profile(), &ops, cpu };
 	struct pmusim_cpu *glue;
 
-	/* INIT leaves the PMU alone. */
+	/* INIT leaves the PMU alone, but clears EFER. */
 	if (source != BX_RESET_HARDWARE)
-		return;
+		return pmusim_set_svme(cpu);
 
 	config.max_skid = env_number("PMUSIM_SKID", DEFAULT_SKID, MAX_SKID);
 	config.seed = env_number("PMUSIM_SEED", 1, UINT64_MAX) + cpu->which_cpu();

@@ -6,7 +6,7 @@ void pmusim_count_msr_insn(BX_CPU_C *cpu, bool write)
 {
 	struct pmusim_stats *stats = &cpu->pmu.glue->stats;
 
-	if (!cpu->in_vmx_guest)
+	if (!cpu->pmu.glue->in_guest)
 		(write ? stats->host_msr_writes : stats->host_msr_reads)++;
 }
 
@@ -22,6 +22,8 @@ void pmusim_count_lbr_msr(BX_CPU_C *cpu, uint32_t msr)
 		if (!glue->in_guest && msr - first < glue->pmu.lbr.depth)
 			glue->stats.host_lbr_accesses++;
 	}
+	if (!glue->in_guest && msr - MSR_AMD_LBRS < 2 * glue->pmu.lbr.depth)
+		glue->stats.host_lbr_accesses++;
 }
 
 /* XSAVES and XRSTORS move the three registers of every record. */

@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-/* The host is all that runs outside VMX non-root operation. */
+/* The host is all that runs outside a guest of VMX or SVM. */
 struct pmusim_stats {
 	uint64_t vm_exits;
 	uint64_t guest_pmis;

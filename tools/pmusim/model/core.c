@@ -21,18 +21,25 @@ void pmu_refresh(struct pmu *pmu)
 		counters_refresh(pmu, user);
 		pmu->logging[user] = lbr_enabled(pmu, user);
 	}
+	pmu->unfiltered = ibs_is_sampling(pmu) || uncore_is_counting(pmu);
 }
+
+typedef enum pmu_msr_result msr_handler(struct pmu *pmu, struct msr_access *acc);
 
 static enum pmu_msr_result access_msr(struct pmu *pmu, struct msr_access *acc)
 {
-	static enum pmu_msr_result (*const facilities[])(struct pmu *, struct msr_access *) = {
+	static msr_handler *const intel[] = {
 		global_msr, counters_msr, metrics_msr, selectors_msr, pebs_ds_msr, pebs_arch_msr,
-		lbr_legacy_msr, lbr_arch_msr, platform_msr,
+		lbr_legacy_msr, lbr_arch_msr, platform_msr, NULL,
 	};
+	static msr_handler *const amd[] = {
+		amd_counters_msr, amd_lbr_msr, ibs_msr, uncore_msr, amd_platform_msr, NULL,
+	};
+	msr_handler *const *facility = is_amd(pmu) ? amd : intel;
 	enum pmu_msr_result ret = PMU_MSR_UNKNOWN;
 
-	for (unsigned int i = 0; i < ARRAY_SIZE(facilities) && ret == PMU_MSR_UNKNOWN; i++)
-		ret = facilities[i](pmu, acc);
+	while (*facility && ret == PMU_MSR_UNKNOWN)
+		ret = (*facility++)(pmu, acc);
 	return ret;
 }
 
@@ -58,7 +65,7 @@ enum pmu_msr_result pmu_wrmsr(struct pmu *pmu, uint32_t msr, uint64_t val)
 	return ret;
 }
 
-static void count(struct pmu *pmu, const struct pmu_insn *insn, const struct pmu_cost *cost)
+void pmu_count(struct pmu *pmu, const struct pmu_insn *insn, const struct pmu_cost *cost)
 {
 	uint64_t running = pmu->running[!!insn->cpl].mask;
 	uint64_t pebs = pmu->pebs.enable ? pebs_counters(pmu) & running : 0;
@@ -74,6 +81,8 @@ static void count(struct pmu *pmu, const struct pmu_insn *insn, const struct pmu
 	/* What a PEBS counter's overflow sets off follows its record. */
 	if (wrapped & ~pebs) {
 		reload_after_overflow(pmu, wrapped & ~pebs);
+		if (is_amd(pmu) && pmu_has_quirk(pmu, QUIRK_STATUS_HOLDS_PMI))
+			wrapped &= ~was_set;
 		pmi = counters_interrupt(pmu, wrapped & ~pebs);
 	}
 
@@ -106,10 +115,9 @@ void pmu_retire(struct pmu *pmu, const struct pmu_insn *insn)
 	bool counting = pmu->running[!!insn->cpl].nr, watched = pmu_watchers(pmu, insn->cpl);
 	struct pmu_cost cost = {};
 
-	if (pmu->skid_left)
-		pmi_skid(pmu);
+	interrupts_skid(pmu);
 
-	if (counting || watched || pmu->logging[!!insn->cpl])
+	if (counting || watched || pmu->logging[!!insn->cpl] || pmu->unfiltered)
 		pmu_cost_insn(&pmu->pipeline, pmu->config.profile->slots_per_cycle,
 			      &pmu->selectors, insn, &cost);
 	else if (insn->cpl)
@@ -120,7 +128,11 @@ void pmu_retire(struct pmu *pmu, const struct pmu_insn *insn)
 		lbr_log(pmu, insn, cost.events[PMU_EV_MISPREDICTS]);
 
 	if (counting)
-		count(pmu, insn, &cost);
+		pmu_count(pmu, insn, &cost);
+	if (pmu->unfiltered) {
+		ibs_retire(pmu, insn, &cost);
+		uncore_count(pmu, &cost);
+	}
 	if (watched)
 		count_for_sibling(pmu->sibling, insn->cpl, &cost);
 }

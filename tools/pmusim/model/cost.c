@@ -78,20 +78,21 @@ static void starve(const struct step *step, unsigned int cycles)
 	step->events[PMU_EV_FETCH_LATENCY] += cycles * step->width;
 }
 
-static void fetch(const struct step *step, uint64_t ip)
+static enum pmu_level fetch(const struct step *step, uint64_t ip)
 {
 	enum pmu_level level;
 
 	if (step->pipe->fetch_line == ip >> PMU_LINE_SHIFT)
-		return;
+		return PMU_L1;
 	step->pipe->fetch_line = ip >> PMU_LINE_SHIFT;
 
 	level = request(step, ip, OFFCORE_CODE_READ);
 	if (level == PMU_L1)
-		return;
+		return level;
 
 	starve(step, stall_cycles(level));
 	step->events[PMU_EV_FRONTEND] = frontend_selected(step->sel->frontend, level);
+	return level;
 }
 
 static enum pmu_level load(const struct step *step, uint64_t addr)
@@ -111,6 +112,7 @@ static enum pmu_level load(const struct step *step, uint64_t addr)
 	events[PMU_EV_MEMORY_BOUND] += stall;
 	events[PMU_EV_STALLS] = stall_cycles(level) * PMU_STALL_RATE;
 	events[PMU_EV_MEMORY_STALLS] = stall_cycles(level) * PMU_MEMORY_STALL_RATE;
+	events[PMU_EV_LOAD_WAIT_CYCLES] = stall_cycles(level);
 	return level;
 }
 
@@ -212,7 +214,7 @@ void pmu_cost_insn(struct pmu_pipeline *pipe, unsigned int width,
 	events[PMU_EV_RETIRING] = 1 + (insn->loads && insn->stores);
 	events[PMU_EV_BACKEND_BOUND] = DEPENDENCY_SLOTS;
 
-	fetch(&step, insn->ip);
+	cost->fetch_level = fetch(&step, insn->ip);
 	if (insn->loads)
 		cost->load_level = load(&step, insn->load_addr);
 	if (insn->stores)
@@ -229,9 +231,12 @@ void pmu_cost_insn(struct pmu_pipeline *pipe, unsigned int width,
 		pipe->dependency_slots -= width;
 		events[PMU_EV_DEPENDENCY_CYCLES] = 1;
 	}
+	events[PMU_EV_WAIT_CYCLES] = events[PMU_EV_LOAD_WAIT_CYCLES] +
+				     events[PMU_EV_DEPENDENCY_CYCLES];
 
-	slots = events[PMU_EV_RETIRING] + events[PMU_EV_BAD_SPECULATION] +
-		events[PMU_EV_FRONTEND_BOUND] + events[PMU_EV_BACKEND_BOUND];
+	events[PMU_EV_DISPATCHED] = events[PMU_EV_RETIRING] + events[PMU_EV_BAD_SPECULATION];
+	slots = events[PMU_EV_DISPATCHED] + events[PMU_EV_FRONTEND_BOUND] +
+		events[PMU_EV_BACKEND_BOUND];
 	events[PMU_EV_SLOTS] = slots;
 
 	slots += pipe->slots_in_cycle;

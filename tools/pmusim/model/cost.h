@@ -48,6 +48,10 @@ enum pmu_event {
 	PMU_EV_DEPENDENCY_CYCLES,
 	PMU_EV_STALLS,
 	PMU_EV_MEMORY_STALLS,
+	/* What AMD's pipeline metrics are computed from. */
+	PMU_EV_DISPATCHED,
+	PMU_EV_WAIT_CYCLES,
+	PMU_EV_LOAD_WAIT_CYCLES,
 	PMU_EV_LLC_REFERENCES,
 	PMU_EV_LLC_MISSES,
 	PMU_EV_OFFCORE0,
@@ -86,7 +90,7 @@ enum pmu_level {
 
 struct pmu_cost {
 	uint16_t events[PMU_NR_EVENTS];
-	uint8_t load_level, store_level;
+	uint8_t fetch_level, load_level, store_level;
 };
 
 /* The MSRs that select what the offcore, load latency and frontend events count. */

@@ -106,6 +106,9 @@ bool pmu_rdpmc(struct pmu *pmu, uint32_t ecx, uint64_t *val)
 	const struct pmu_profile *profile = pmu->config.profile;
 	unsigned int type = ecx >> 16, i = ecx & 0xffff;
 
+	if (is_amd(pmu))
+		return amd_rdpmc(pmu, ecx, val);
+
 	if (type == RDPMC_GP && i < profile->nr_gp)
 		*val = pmu->counter[i].value;
 	else if (type == RDPMC_FIXED && has_fixed_counter(profile, i))
@@ -169,6 +172,8 @@ void counters_refresh(struct pmu *pmu, bool user)
 		uint64_t control = counter_control(pmu, idx);
 
 		if ((control & needed) != needed)
+			continue;
+		if (is_amd(pmu) && !amd_counts_in_this_mode(pmu, control))
 			continue;
 		running->counter[running->nr].idx = idx;
 		running->counter[running->nr].event =

@@ -93,6 +93,9 @@ static struct pmu_cpuid perfmon_ext_leaf(const struct pmu_profile *profile, uint
 void pmu_cpuid(const struct pmu_profile *profile, uint32_t leaf, uint32_t subleaf,
 	       struct pmu_cpuid *regs)
 {
+	if (profile->amd)
+		return amd_cpuid(profile, leaf, regs);
+
 	switch (leaf) {
 	case 0:
 		if (profile->leaf23_events && regs->eax < LEAF_PERFMON_EXT)

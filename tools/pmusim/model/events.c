@@ -73,6 +73,8 @@ enum pmu_event counter_event(const struct pmu *pmu, unsigned int idx)
 	const struct pmu_profile *profile = pmu->config.profile;
 	enum pmu_event event;
 
+	if (is_amd(pmu))
+		return amd_event(profile, pmu->evtsel[idx]);
 	if (idx >= PMU_FIXED_BASE)
 		return fixed_events[idx - PMU_FIXED_BASE];
 

@@ -78,7 +78,7 @@ static enum pmu_msr_result set_status(struct pmu *pmu, struct msr_access *acc)
 	pmu->pebs.set_by_software |= bits & counters;
 
 	if (pmu_has_quirk(pmu, QUIRK_SET_RAISES_PMI) && comes_with_pmi(pmu, bits))
-		pmi_raise(pmu);
+		interrupt_raise(pmu, PMU_COUNTERS);
 	return ret;
 }
 
@@ -111,6 +111,7 @@ void pmu_debug_exception(struct pmu *pmu)
 {
 	pmu->debugctl &= ~(DEBUGCTL_LBR | DEBUGCTL_BTF);
 	pmu->lbr.ctl &= ~LBR_CTL_EN;
+	pmu->lbr.extension = 0;
 	pmu_refresh(pmu);
 }
 

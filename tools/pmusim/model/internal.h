@@ -27,6 +27,11 @@ enum pebs_outcome {
 	PEBS_AT_THRESHOLD,
 };
 
+static inline bool is_amd(const struct pmu *pmu)
+{
+	return pmu->config.profile->amd;
+}
+
 static inline bool msr_in(const struct msr_access *acc, uint32_t first, unsigned int nr)
 {
 	return acc->msr - first < nr;
@@ -42,6 +47,13 @@ static inline enum pmu_msr_result msr_plain(struct msr_access *acc, uint64_t *re
 	else
 		acc->val = *reg;
 	return PMU_MSR_OK;
+}
+
+/* A write drops the bits that are not @valid. */
+static inline enum pmu_msr_result msr_lenient(struct msr_access *acc, uint64_t *reg, uint64_t valid)
+{
+	acc->val &= valid;
+	return msr_plain(acc, reg, valid);
 }
 
 static inline enum pmu_msr_result msr_read_only(struct msr_access *acc, uint64_t val)
@@ -94,8 +106,36 @@ static inline unsigned int pop_counter(uint64_t *mask)
 	return idx;
 }
 
+/* amd_counters.c */
+enum pmu_msr_result amd_counters_msr(struct pmu *pmu, struct msr_access *acc);
+bool amd_rdpmc(const struct pmu *pmu, uint32_t ecx, uint64_t *val);
+bool amd_counts_in_this_mode(const struct pmu *pmu, uint64_t evtsel);
+enum pmu_event amd_event(const struct pmu_profile *profile, uint64_t evtsel);
+
+/* amd_ibs.c */
+enum pmu_msr_result ibs_msr(struct pmu *pmu, struct msr_access *acc);
+void ibs_load(struct pmu *pmu, enum pmu_ibs_reg reg, uint64_t val);
+bool ibs_is_sampling(const struct pmu *pmu);
+void ibs_retire(struct pmu *pmu, const struct pmu_insn *insn, const struct pmu_cost *cost);
+
+/* amd_lbr.c */
+enum pmu_msr_result amd_lbr_msr(struct pmu *pmu, struct msr_access *acc);
+void amd_lbr_log(struct pmu *pmu, const struct pmu_insn *insn, bool mispredicted);
+bool amd_lbr_enabled(const struct pmu *pmu, bool user);
+
+/* amd_platform.c */
+enum pmu_msr_result amd_platform_msr(struct pmu *pmu, struct msr_access *acc);
+void amd_cpuid(const struct pmu_profile *profile, uint32_t leaf, struct pmu_cpuid *regs);
+
+/* amd_uncore.c */
+enum pmu_msr_result uncore_msr(struct pmu *pmu, struct msr_access *acc);
+bool uncore_rdpmc(const struct pmu *pmu, uint32_t ecx, uint64_t *val);
+bool uncore_is_counting(const struct pmu *pmu);
+void uncore_count(struct pmu *pmu, const struct pmu_cost *cost);
+
 /* core.c */
 void pmu_refresh(struct pmu *pmu);
+void pmu_count(struct pmu *pmu, const struct pmu_insn *insn, const struct pmu_cost *cost);
 
 /* counters.c */
 enum pmu_msr_result counters_msr(struct pmu *pmu, struct msr_access *acc);
@@ -116,6 +156,7 @@ enum pmu_msr_result global_msr(struct pmu *pmu, struct msr_access *acc);
 /* lbr.c, lbr_arch.c, lbr_legacy.c */
 bool lbr_enabled(const struct pmu *pmu, bool user);
 void lbr_log(struct pmu *pmu, const struct pmu_insn *insn, bool mispredicted);
+bool lbr_is_selected(const struct pmu_lbr *lbr, enum pmu_branch branch);
 unsigned int lbr_slot(const struct pmu_lbr *lbr, unsigned int age);
 enum pmu_msr_result lbr_arch_msr(struct pmu *pmu, struct msr_access *acc);
 enum pmu_msr_result lbr_legacy_msr(struct pmu *pmu, struct msr_access *acc);
@@ -142,9 +183,11 @@ enum pmu_msr_result platform_msr(struct pmu *pmu, struct msr_access *acc);
 void platform_reset(struct pmu *pmu);
 
 /* pmi.c */
-void pmi_raise(struct pmu *pmu);
+uint32_t pmu_random(struct pmu *pmu);
+void interrupt_raise(struct pmu *pmu, enum pmu_source source);
+void interrupt_deliver(struct pmu *pmu, enum pmu_source source);
+void interrupts_skid(struct pmu *pmu);
 void pmi_request(struct pmu *pmu);
-void pmi_skid(struct pmu *pmu);
 
 /* profile.c */
 bool profile_can_count(const struct pmu_profile *profile, unsigned int idx, uint16_t code);

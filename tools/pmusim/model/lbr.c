@@ -20,10 +20,17 @@ unsigned int lbr_slot(const struct pmu_lbr *lbr, unsigned int age)
 	return lbr->tos >= age ? lbr->tos - age : lbr->tos + lbr->depth - age;
 }
 
+bool lbr_is_selected(const struct pmu_lbr *lbr, enum pmu_branch branch)
+{
+	return !(lbr->select & BIT_ULL(kinds[branch].select_bit));
+}
+
 bool lbr_enabled(const struct pmu *pmu, bool user)
 {
 	const struct pmu_lbr *lbr = &pmu->lbr;
 
+	if (is_amd(pmu))
+		return amd_lbr_enabled(pmu, user);
 	if (pmu->status & STATUS_LBR_FRZ)
 		return false;
 	if (pmu_has_arch_lbr(pmu->config.profile))
@@ -72,11 +79,14 @@ void lbr_log(struct pmu *pmu, const struct pmu_insn *insn, bool mispredicted)
 	struct pmu_lbr *lbr = &pmu->lbr;
 	bool wanted, call_stack;
 
+	if (is_amd(pmu))
+		return amd_lbr_log(pmu, insn, mispredicted);
+
 	if (arch) {
 		wanted = lbr->ctl & BIT_ULL(kinds[insn->branch].ctl_bit);
 		call_stack = lbr->ctl & LBR_CTL_CALL_STACK;
 	} else {
-		wanted = !(lbr->select & BIT_ULL(kinds[insn->branch].select_bit));
+		wanted = lbr_is_selected(lbr, insn->branch);
 		call_stack = lbr->select & LBR_SELECT_CALL_STACK;
 	}
 	if (!wanted)
@@ -103,7 +113,10 @@ void pmu_interrupt(struct pmu *pmu, uint64_t from, unsigned int from_cpl,
 	};
 	struct pmu_lbr *lbr = &pmu->lbr;
 
-	if (pmu->logging[!!from_cpl] || pmu->logging[!!to_cpl]) {
+	if (is_amd(pmu)) {
+		if (pmu->debugctl & DEBUGCTL_LBR)
+			lbr->ler = lbr->last;
+	} else if (pmu->logging[!!from_cpl] || pmu->logging[!!to_cpl]) {
 		lbr->ler = lbr->entry[lbr->tos];
 		lbr->ler.info &= ~(LBR_INFO_CYCLES | LBR_INFO_CYCLES_VALID);
 

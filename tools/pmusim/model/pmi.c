@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The performance monitoring interrupt: its freezes and its skid. */
+/* The PMU's interrupts, with their skid, and the freezes that come with a PMI. */
 #include "internal.h"
 
 /* A 64-bit linear congruential generator, whose high half is the good one. */
-static uint32_t next_random(struct pmu *pmu)
+uint32_t pmu_random(struct pmu *pmu)
 {
 	pmu->random = pmu->random * 6364136223846793005ULL + 1442695040888963407ULL;
 	return pmu->random >> 32;
@@ -11,8 +11,9 @@ static uint32_t next_random(struct pmu *pmu)
 
 static void freeze(struct pmu *pmu)
 {
-	bool streamlined = pmu->config.profile->version >= 4;
-	bool lbrs_on = pmu->debugctl & DEBUGCTL_LBR || pmu->lbr.ctl & LBR_CTL_EN;
+	bool streamlined = pmu->config.profile->version >= 4 || is_amd(pmu);
+	bool lbrs_on = pmu->debugctl & DEBUGCTL_LBR || pmu->lbr.ctl & LBR_CTL_EN ||
+		       pmu->lbr.extension;
 
 	if (pmu->debugctl & DEBUGCTL_FREEZE_LBRS &&
 	    (lbrs_on || !pmu_has_quirk(pmu, QUIRK_IDLE_LBRS_DONT_FREEZE))) {
@@ -30,42 +31,62 @@ static void freeze(struct pmu *pmu)
 	pmu_refresh(pmu);
 }
 
-static void deliver(struct pmu *pmu)
+static bool is_virtual(const struct pmu *pmu, enum pmu_source source)
 {
-	bool delivered = pmu->config.ops->pmi(pmu->config.cpu);
-
-	/* One that waits is tried again after each instruction. */
-	pmu->skid_left = !delivered && pmu_has_quirk(pmu, QUIRK_MASKED_PMI_WAITS);
+	return pmu->svm.controls & (source == PMU_IBS ? SVM_VIRTUAL_IBS : SVM_VIRTUAL_COUNTERS);
 }
 
-/* A request made while a PMI is on its way joins that PMI. */
-void pmi_raise(struct pmu *pmu)
+void interrupt_deliver(struct pmu *pmu, enum pmu_source source)
 {
-	if (pmu->skid_left)
+	struct pmu_flight *flight = &pmu->flight[source];
+	bool delivered = true;
+
+	if (flight->to_guest)
+		pmu->config.ops->virtual_nmi(pmu->config.cpu);
+	else
+		delivered = pmu->config.ops->interrupt(pmu->config.cpu, source);
+
+	/* One that waits is tried again after each instruction. */
+	flight->skid_left = !delivered && pmu_has_quirk(pmu, QUIRK_MASKED_PMI_WAITS);
+}
+
+/* A request made while an interrupt is on its way joins that interrupt. */
+void interrupt_raise(struct pmu *pmu, enum pmu_source source)
+{
+	struct pmu_flight *flight = &pmu->flight[source];
+
+	if (flight->skid_left && flight->to_guest == is_virtual(pmu, source))
 		return;
+	if (flight->skid_left)
+		interrupt_deliver(pmu, source);
 
 	pmu->nr_pmis++;
-	pmu->skid_left = next_random(pmu) % (pmu->config.max_skid + 1ULL);
-	if (!pmu->skid_left)
-		deliver(pmu);
+	flight->to_guest = is_virtual(pmu, source);
+	flight->skid_left = pmu_random(pmu) % (pmu->config.max_skid + 1ULL);
+	if (!flight->skid_left)
+		interrupt_deliver(pmu, source);
 }
 
 /* The freeze is immediate. */
 void pmi_request(struct pmu *pmu)
 {
 	freeze(pmu);
-	pmi_raise(pmu);
+	interrupt_raise(pmu, PMU_COUNTERS);
 }
 
-void pmi_skid(struct pmu *pmu)
+void interrupts_skid(struct pmu *pmu)
 {
-	if (!--pmu->skid_left)
-		deliver(pmu);
+	for (unsigned int source = 0; source < PMU_NR_SOURCES; source++) {
+		if (pmu->flight[source].skid_left && !--pmu->flight[source].skid_left)
+			interrupt_deliver(pmu, source);
+	}
 }
 
 /* Skid is measured in instructions, and a halted CPU retires none. */
 void pmu_halt(struct pmu *pmu)
 {
-	if (pmu->skid_left)
-		deliver(pmu);
+	for (unsigned int source = 0; source < PMU_NR_SOURCES; source++) {
+		if (pmu->flight[source].skid_left)
+			interrupt_deliver(pmu, source);
+	}
 }

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * A model of the PMU of one Intel logical processor.  The CPU around it
+ * A model of the PMU of one Intel or AMD logical processor.  The CPU around it
  * reports what it executes, and forwards register accesses.
  */
 #ifndef PMUSIM_PMU_H
@@ -19,6 +19,8 @@
 #define PMU_NR_INDICES		(PMU_FIXED_BASE + PMU_MAX_FIXED)
 #define PMU_MAX_LBRS		32
 #define PMU_NR_METRICS		8
+#define PMU_NR_AMD_PLATFORM_MSRS	5
+#define PMU_NR_L3_COUNTERS	6
 #define PMU_LBR_XSAVE_WORDS	(5 + 3 * PMU_MAX_LBRS)
 
 enum pmu_msr_result {
@@ -30,6 +32,7 @@ enum pmu_msr_result {
 enum pmu_quirk {
 #define QUIRK(id, ...)	QUIRK_##id,
 #include "quirks.h"
+#include "amd_quirks.h"
 #undef QUIRK
 };
 
@@ -45,8 +48,16 @@ struct pmu_cpu_state {
 	bool in_64bit_mode;
 };
 
+/* Each has an LVT entry. */
+enum pmu_source {
+	PMU_COUNTERS,
+	PMU_IBS,
+	PMU_NR_SOURCES
+};
+
 /*
- * pmi() returns false if the LVT entry was masked.
+ * interrupt() returns false if the LVT entry was masked.  virtual_nmi() goes to
+ * the SVM guest that runs, if that can take one.
  *
  * The debug store has linear addresses, and takes supervisor accesses.  probe()
  * checks that a range is accessible.  Where it is not, probe() either returns
@@ -54,15 +65,19 @@ struct pmu_cpu_state {
  *
  * An architectural buffer's address may be guest-physical.  translate() gives
  * the address to pass to write_physical(), or never returns.
+ *
+ * physical() looks up a linear address for IBS, and has no side effect.
  */
 struct pmu_ops {
-	bool (*pmi)(void *cpu);
+	bool (*interrupt)(void *cpu, enum pmu_source source);
 	void (*get_state)(void *cpu, struct pmu_cpu_state *state);
 	bool (*probe)(void *cpu, uint64_t addr, unsigned int len, bool write);
 	uint64_t (*read)(void *cpu, uint64_t addr);
 	void (*write)(void *cpu, uint64_t addr, uint64_t val);
 	uint64_t (*translate)(void *cpu, uint64_t addr);
 	void (*write_physical)(void *cpu, uint64_t addr, uint64_t val);
+	void (*virtual_nmi)(void *cpu);
+	bool (*physical)(void *cpu, uint64_t addr, uint64_t *result);
 };
 
 struct pmu_config {
@@ -111,6 +126,40 @@ struct pmu_lbr {
 	unsigned int tos, depth;
 	uint64_t select, ctl;
 	uint64_t last_cycle;
+	/* AMD's: the older log of a single branch, and DBG_EXTN_CFG. */
+	struct pmu_lbr_entry last;
+	uint64_t extension;
+};
+
+/* In the order of their MSRs. */
+enum pmu_ibs_reg {
+	IBS_FETCH_CTL, IBS_FETCH_LINEAR, IBS_FETCH_PHYSICAL,
+	IBS_OP_CTL, IBS_OP_RIP, IBS_OP_DATA, IBS_OP_DATA2, IBS_OP_DATA3,
+	IBS_DATA_LINEAR, IBS_DATA_PHYSICAL, IBS_CTL, IBS_BRANCH_TARGET, IBS_FETCH_EXTENDED,
+	IBS_NR_REGS
+};
+
+struct pmu_ibs {
+	uint64_t reg[IBS_NR_REGS];
+	/* FETCH_CTL shows its count without these low bits. */
+	unsigned int fetches;
+	/* The next instruction needs no fetch of its own if it is here. */
+	uint64_t next_ip;
+};
+
+struct pmu_svm {
+	bool enabled, in_guest;
+	/* The VMCB's controls for the PMU, or zero in the host. */
+	uint64_t controls;
+	/* What #VMEXIT gives back to the host. */
+	uint64_t debugctl, extension, status;
+	struct pmu_lbr_entry last, ler;
+};
+
+/* An interrupt on its way. */
+struct pmu_flight {
+	unsigned int skid_left;
+	bool to_guest;
 };
 
 struct pmu_pebs {
@@ -135,6 +184,8 @@ struct pmu {
 	/* Derived from the registers by pmu_refresh(); indexed by CPL > 0. */
 	struct pmu_running running[2];
 	bool logging[2];
+	/* IBS or the uncore is on, and neither knows of privilege levels. */
+	bool unfiltered;
 
 	struct pmu_counter counter[PMU_NR_INDICES];
 	uint64_t evtsel[PMU_MAX_GP], fixed_ctrl;
@@ -145,8 +196,14 @@ struct pmu {
 	struct pmu_metrics metrics;
 	struct pmu_lbr lbr;
 	struct pmu_pebs pebs;
+	struct pmu_ibs ibs;
+	struct pmu_svm svm;
+	struct {
+		uint64_t evtsel, value;
+	} l3[PMU_NR_L3_COUNTERS];
+	uint64_t amd_platform[PMU_NR_AMD_PLATFORM_MSRS];
 
-	unsigned int skid_left;
+	struct pmu_flight flight[PMU_NR_SOURCES];
 	uint64_t random;
 	uint64_t nr_pmis;
 
@@ -186,7 +243,8 @@ static inline uint64_t pmu_watchers(const struct pmu *pmu, bool user)
 static inline bool pmu_busy(const struct pmu *pmu)
 {
 	return pmu->running[0].nr || pmu->running[1].nr ||
-	       pmu->logging[0] || pmu->logging[1] || pmu->skid_left || pmu->pebs.due ||
+	       pmu->logging[0] || pmu->logging[1] || pmu->unfiltered || pmu->pebs.due ||
+	       pmu->flight[PMU_COUNTERS].skid_left || pmu->flight[PMU_IBS].skid_left ||
 	       pmu_watchers(pmu, false) || pmu_watchers(pmu, true);
 }
 
@@ -211,6 +269,15 @@ static inline bool pmu_pebs_due(const struct pmu *pmu)
 void pmu_pebs_write(struct pmu *pmu);
 void pmu_pebs_postpone(struct pmu *pmu);
 void pmu_pebs_lose(struct pmu *pmu);
+
+/*
+ * @controls is the VMCB's word at 0xb8, and @save its state save area.  VMRUN
+ * fails with the exit code that pmu_svm_check() returns, unless that is zero.
+ */
+void pmu_svm_enable(struct pmu *pmu, bool svme);
+int pmu_svm_check(const struct pmu *pmu, uint64_t controls, bool vnmi);
+void pmu_svm_enter(struct pmu *pmu, uint64_t controls, const uint64_t *save);
+void pmu_svm_exit(struct pmu *pmu, uint64_t *save);
 
 /* XSAVES state component 15.  pmu_lbr_xsave() returns the number of words. */
 bool pmu_lbr_in_use(const struct pmu *pmu);

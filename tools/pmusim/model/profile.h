@@ -16,6 +16,11 @@ struct pmu_profile {
 	const char *name;
 	uint32_t signature, microcode;
 
+	/* Only AMD's CPUs have these.  The features of IBS are as in CPUID. */
+	bool amd, freezes, virtual_counters;
+	uint32_t ibs_features;
+	uint32_t restart_event;
+
 	unsigned int version, nr_gp;
 	uint32_t fixed_counters;
 	/* Lock elision is enumerated, and never starts a transaction. */

@@ -8,6 +8,7 @@ static const char *const names[] = {
 #define QUIRK(id, name) \
 	[QUIRK_##id] = (name),
 #include "quirks.h"
+#include "amd_quirks.h"
 #undef QUIRK
 };
 

@@ -167,4 +167,33 @@
 #define PEBS_INDEX_THRESHOLD_SHIFT	32
 #define PEBS_INDEX_THRESHOLD		(PEBS_INDEX_OFFSET << PEBS_INDEX_THRESHOLD_SHIFT)
 
+/* AMD's registers.  Those that Intel has too are laid out alike, unless named here. */
+#define MSR_AMD_LAST_BRANCH		0x1db
+#define MSR_AMD_LBR_SELECT		0xc000010e
+#define MSR_AMD_DEBUG_EXTENSION		0xc000010f
+#define MSR_AMD_GLOBAL_STATUS		0xc0000300
+#define MSR_AMD_GLOBAL_CTL		0xc0000301
+#define MSR_AMD_STATUS_CLEAR		0xc0000302
+#define MSR_AMD_STATUS_SET		0xc0000303
+#define MSR_AMD_LEGACY_EVTSEL0		0xc0010000
+#define MSR_AMD_LEGACY_PMC0		0xc0010004
+/* These two are in pairs: a selector and its counter; a source and its target. */
+#define MSR_AMD_COUNTERS		0xc0010200
+#define MSR_AMD_LBRS			0xc0010300
+#define MSR_AMD_IBS			0xc0011030
+
+#define AMD_EVTSEL_GUEST		BIT_ULL(40)
+#define AMD_EVTSEL_HOST			BIT_ULL(41)
+#define AMD_EVTSEL_VALID		0x30fffd7ffffULL
+
+#define AMD_DEBUGCTL_MUST_BE_ZERO	0x78ULL
+#define AMD_LBR_ENABLE			BIT_ULL(6)
+
+#define IBS_FETCH_ENABLE		BIT_ULL(48)
+#define IBS_OP_ENABLE			BIT_ULL(17)
+
+#define SVM_VIRTUAL_LBRS		BIT_ULL(0)
+#define SVM_VIRTUAL_IBS			BIT_ULL(2)
+#define SVM_VIRTUAL_COUNTERS		BIT_ULL(3)
+
 #endif

@@ -17,6 +17,9 @@ CPU_MODELS = {
     "spr": "sapphire_rapids",
     "gnr": "sapphire_rapids",
     "cwf": "sapphire_rapids",
+    "genoa": "ryzen",
+    "bergamo": "ryzen",
+    "turin": "ryzen",
 }
 
 # LA57 costs a level in every page walk.  With SMAP, Bochs walks for each byte of a user copy.

@@ -17,12 +17,12 @@ MIN_MEMORY, DEFAULT_MEMORY, MAX_MEMORY, MEMORY_PER_GUEST = 512, 1024, 3072, 256
 DEFAULT_TIMEOUT = 600
 
 # The parameters that each --mode gives KVM.  A kernel without the series ignores the series' own.
-EXTENDED = "kvm_intel.enable_extended_pmu=1"
-MEDIATED = ["kvm_intel.enable_mediated_pmu=1", "kvm_intel.enable_arch_pebs=1"]
-MODES: dict[str, list[str]] = {
-    "perf": [EXTENDED], "mediated": [EXTENDED, *MEDIATED], "default": []}
+EXTENDED = [f"{module}.enable_extended_pmu=1" for module in ("kvm_intel", "kvm_amd")]
+MEDIATED = ["kvm_intel.enable_mediated_pmu=1", "kvm_intel.enable_arch_pebs=1",
+            "kvm_amd.enable_mediated_pmu=1"]
+MODES: dict[str, list[str]] = {"perf": EXTENDED, "mediated": EXTENDED + MEDIATED, "default": []}
 
-QUIRKS = Path(__file__).resolve().parents[1] / "model/quirks.h"
+MODEL = Path(__file__).resolve().parents[1] / "model"
 
 
 def integer(low: int, high: int) -> Callable[[str], int]:
@@ -45,13 +45,14 @@ def seconds(text: str) -> float:
 
 
 def quirk_names() -> list[str]:
-    return re.findall(r'^\s*QUIRK\(\w+,\s*"([^"]+)"', QUIRKS.read_text(), re.M)
+    text = (MODEL / "quirks.h").read_text() + (MODEL / "amd_quirks.h").read_text()
+    return re.findall(r'^\s*QUIRK\(\w+,\s*"([^"]+)"', text, re.M)
 
 
 def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="pmusim", usage="%(prog)s [OPTION]... [-- COMMAND [ARG]...]", allow_abbrev=False,
-        description="Run COMMAND, or a shell, on an emulated Intel host or in a KVM guest on it.",
+        description="Run COMMAND, or a shell, on an emulated host or in a KVM guest on it.",
         epilog="The exit status is COMMAND's; 124 after a timeout; 125 when the machine failed, "
                "as with a WARN in either kernel; 2 for a bad option.")
     add = parser.add_argument

@@ -31,10 +31,24 @@ void expect_equal(const char *file, int line, const char *what, uint64_t got, ui
 	exit(1);
 }
 
-static bool pmi(void *cpu)
+static bool interrupt(void *cpu, enum pmu_source source)
 {
-	((struct machine *)cpu)->pmis += !m.masked;
+	struct machine *machine = cpu;
+
+	*(source == PMU_IBS ? &machine->ibs_nmis : &machine->pmis) += !m.masked;
 	return !m.masked;
+}
+
+static void virtual_nmi(void *cpu)
+{
+	((struct machine *)cpu)->virtual_nmis++;
+}
+
+static bool physical(void *cpu, uint64_t addr, uint64_t *result)
+{
+	(void)cpu;
+	*result = PHYSICAL(addr);
+	return true;
 }
 
 static void get_state(void *cpu, struct pmu_cpu_state *state)
@@ -79,7 +93,8 @@ static uint64_t translate(void *cpu, uint64_t addr)
 void boot_with(const struct pmu_profile *profile, unsigned int max_skid, uint64_t seed)
 {
 	static const struct pmu_ops ops = {
-		pmi, get_state, probe, read_word, write_word, translate, write_word,
+		interrupt, get_state, probe, read_word, write_word, translate, write_word,
+		virtual_nmi, physical,
 	};
 	struct pmu_config config = { profile, &ops, &m, max_skid, seed, 0 };
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * A stand-in CPU for the model.  Tests spell registers as numbers from Intel's
- * manual, so that a wrong constant in the model cannot agree with itself.
+ * A stand-in CPU for the model.  Tests spell registers as numbers from the
+ * manuals, so that a wrong constant in the model cannot agree with itself.
  */
 #ifndef PMUSIM_HARNESS_H
 #define PMUSIM_HARNESS_H
@@ -23,13 +23,14 @@
 #define CYCLES		(ALWAYS | 0x3c)
 
 #define KERNEL_IP	0xffffffff81000000ULL
+#define PHYSICAL(addr)	((addr) + BIT(36))
 #define MEM_BASE	0x10000
 #define MEM_WORDS	1024
 
 struct machine {
 	struct pmu pmu;
 	uint64_t ip;
-	unsigned int cpl, pmis;
+	unsigned int cpl, pmis, ibs_nmis, virtual_nmis;
 	/* Memory from MEM_BASE; the bytes from mem_limit on are inaccessible. */
 	uint64_t mem[MEM_WORDS], mem_limit;
 	bool swap_pages, masked;
