@@ -16,6 +16,8 @@
 #include <linux/perf_event.h>
 
 #include "pmu.h"
+#include "trace.h"
+#include "x86.h"
 
 /* The metrics and PEBS depend on the index of the hardware counter. */
 static bool pmc_is_movable(struct kvm_pmc *pmc)
@@ -281,3 +283,48 @@ void kvm_pmu_check_counters(struct kvm_vcpu *vcpu)
 		++vcpu->stat.pmu_counter_lost;
 }
 EXPORT_SYMBOL_FOR_KVM_INTERNAL(kvm_pmu_check_counters);
+
+/*
+ * The exits of a PMI handler in a perf-backed guest are handled with IRQs still
+ * disabled.  Whatever could sleep is left to the slow path, and that includes any
+ * access to a counter that would have to go through perf's core.
+ */
+static fastpath_t fastpath_result(int r)
+{
+	return r ? EXIT_FASTPATH_REENTER_GUEST : EXIT_FASTPATH_EXIT_USERSPACE;
+}
+
+/* @pmc is the counter that ECX names, if any. */
+fastpath_t kvm_pmu_fastpath_rdpmc(struct kvm_vcpu *vcpu, struct kvm_pmc *pmc)
+{
+	return pmc_is_live(pmc) ? fastpath_result(kvm_emulate_rdpmc(vcpu)) : EXIT_FASTPATH_NONE;
+}
+EXPORT_SYMBOL_FOR_KVM_INTERNAL(kvm_pmu_fastpath_rdpmc);
+
+fastpath_t kvm_pmu_fastpath_rdmsr(struct kvm_vcpu *vcpu, u32 index)
+{
+	struct msr_data msr = { .index = index };
+
+	if (!kvm_msr_allowed(vcpu, index, KVM_MSR_FILTER_READ) || kvm_pmu_get_msr(vcpu, &msr))
+		return EXIT_FASTPATH_NONE;
+
+	trace_kvm_msr_read(index, msr.data);
+
+	kvm_eax_write(vcpu, msr.data);
+	kvm_edx_write(vcpu, msr.data >> 32);
+	return fastpath_result(kvm_skip_emulated_instruction(vcpu));
+}
+EXPORT_SYMBOL_FOR_KVM_INTERNAL(kvm_pmu_fastpath_rdmsr);
+
+/* A write that fails has changed nothing, and the slow path repeats it to get the #GP. */
+fastpath_t kvm_pmu_fastpath_wrmsr(struct kvm_vcpu *vcpu, u32 index)
+{
+	struct msr_data msr = { .index = index, .data = kvm_read_edx_eax(vcpu) };
+
+	if (!kvm_msr_allowed(vcpu, index, KVM_MSR_FILTER_WRITE) || kvm_pmu_set_msr(vcpu, &msr))
+		return EXIT_FASTPATH_NONE;
+
+	trace_kvm_msr_write(index, msr.data);
+	return fastpath_result(kvm_skip_emulated_instruction(vcpu));
+}
+EXPORT_SYMBOL_FOR_KVM_INTERNAL(kvm_pmu_fastpath_wrmsr);

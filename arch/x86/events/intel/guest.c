@@ -1,18 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Counters that hold a guest's own value.
+ * What Intel's PMU adds to the guest counters of ../guest.c.
  *
  * Hardware can act on a counter's value and index: the topdown metrics are
  * shares of fixed counter 3, and PEBS reloads a counter and names it in its
- * records.  A raw value also spares KVM the reprogramming after an overflow.
+ * records.
  *
- * For such a counter perf only does the scheduling.  It keeps the raw value in
- * prev_count while the event is out, and leaves overflows to KVM.
- * The event's count is the change of the value, modulo the counter's width.
- *
- * Its PEBS records go to the guest's debug store, which KVM loads, so it takes no
- * part in the management of the host's buffer.  The two do share PEBS_ENABLE and
- * GLOBAL_STATUS.
+ * Those records go to the guest's debug store, which KVM loads, so a guest counter
+ * takes no part in the management of the host's buffer.  The two do share
+ * PEBS_ENABLE and GLOBAL_STATUS.
  */
 #include <linux/kvm_types.h>
 #include <linux/perf_event.h>
@@ -104,8 +100,8 @@ void intel_guest_counter_load(struct perf_event *event)
 	if (m) {
 		perf_guest_metrics_load(m);
 		local64_set(&hwc->prev_count, m->slots);
-	} else if (hwc->event_base) {
-		wrmsrq(hwc->event_base, local64_read(&hwc->prev_count) & x86_pmu.cntval_mask);
+	} else {
+		x86_guest_counter_load(event);
 	}
 }
 
@@ -120,60 +116,7 @@ u64 intel_guest_counter_update(struct perf_event *event)
 		return m->carry + m->slots;
 	}
 
-	/* On a fake counter, the value stays in memory. */
-	if (unlikely(!event->hw.event_base))
-		return local64_read(&event->hw.prev_count);
-
-	return x86_perf_event_update(event);
-}
-
-/*
- * The event excludes the host, so its counter stands still while KVM runs.  Only
- * an IRQ can change it, by scheduling the event out or moving it.
- */
-static bool is_running_here(struct perf_event *event)
-{
-	lockdep_assert_irqs_disabled();
-
-	return READ_ONCE(event->oncpu) == smp_processor_id() && !event->hw.state;
-}
-
-bool perf_guest_counter_read(struct perf_event *event, u64 *value)
-{
-	guard(irqsave)();
-
-	if (!is_running_here(event))
-		return false;
-
-	*value = intel_guest_counter_update(event);
-	return true;
-}
-EXPORT_SYMBOL_FOR_KVM(perf_guest_counter_read);
-
-void perf_guest_counter_write(struct perf_event *event, u64 value)
-{
-	guard(irqsave)();
-
-	local64_set(&event->hw.prev_count, value);
-	if (is_running_here(event))
-		intel_guest_counter_load(event);
-}
-EXPORT_SYMBOL_FOR_KVM(perf_guest_counter_write);
-
-/*
- * Hand status bit @bit to KVM if @event is a guest counter.  That needs no
- * throttling: the counter stands still in the host, so the NMIs come out of the
- * vCPU's own time.
- */
-bool intel_guest_counter_overflow(struct perf_event *event, int bit)
-{
-	struct x86_guest_counter *counter = event ? guest_counter(event) : NULL;
-
-	if (likely(!counter))
-		return false;
-
-	counter->overflow(counter, BIT_ULL(bit));
-	return true;
+	return x86_guest_counter_update(event);
 }
 
 /* Guest counters start and stop only while the whole PMU is disabled. */

@@ -84,7 +84,7 @@ struct x86_guest_lbr {
 	u64		regs[X86_GUEST_LBR_MAX_MSRS];
 };
 
-#if defined(CONFIG_PERF_EVENTS) && defined(CONFIG_CPU_SUP_INTEL)
+#ifdef CONFIG_PERF_EVENTS
 /*
  * Wait for the PMIs that this CPU's guest events have raised, and that are still
  * on their way.  For a vCPU's task, before it leaves KVM_RUN.  Not from an NMI.
@@ -109,7 +109,14 @@ bool perf_guest_counter_read(struct perf_event *event, u64 *value);
  * and have just been read.  Its count stays as it is.  Doesn't sleep.
  */
 void perf_guest_counter_write(struct perf_event *event, u64 value);
+#else
+static inline void perf_guest_await_pmi(void) { }
+static inline void perf_guest_swap_watchdog(void) { }
+static inline bool perf_guest_counter_read(struct perf_event *event, u64 *value) { return false; }
+static inline void perf_guest_counter_write(struct perf_event *event, u64 value) { }
+#endif
 
+#if defined(CONFIG_PERF_EVENTS) && defined(CONFIG_CPU_SUP_INTEL)
 /*
  * Load fixed counter 3 and PERF_METRICS, which must be stopped, for a mediated
  * PMU.  Hardware keeps the shares more precisely than it shows them, so return
@@ -163,10 +170,6 @@ void perf_guest_pebs_enter(u64 counters);
  */
 u64 perf_guest_pebs_exit(u64 *status, bool *host_is_full);
 #else
-static inline void perf_guest_await_pmi(void) { }
-static inline void perf_guest_swap_watchdog(void) { }
-static inline bool perf_guest_counter_read(struct perf_event *event, u64 *value) { return false; }
-static inline void perf_guest_counter_write(struct perf_event *event, u64 value) { }
 static inline bool perf_guest_metrics_load(struct x86_guest_metrics *m) { return false; }
 static inline void perf_guest_metrics_scrub(void) { }
 static inline u64 perf_host_lbr_ctl(void) { return 0; }
@@ -176,6 +179,50 @@ static inline void perf_guest_lbr_load(struct x86_guest_lbr *lbr, bool borrow) {
 static inline void perf_guest_lbr_save(struct x86_guest_lbr *lbr) { }
 static inline void perf_guest_pebs_enter(u64 counters) { }
 static inline u64 perf_guest_pebs_exit(u64 *status, bool *host_is_full) { return 0; }
+#endif
+
+#if defined(CONFIG_PERF_EVENTS) && defined(CONFIG_CPU_SUP_AMD)
+/*
+ * Stop the host's LBRs for a VMRUN, and start them again.  With @lbrv, VMRUN
+ * overwrites the records, so keep those too.  GIF must be clear throughout.
+ */
+void perf_guest_lbr_enter(bool lbrv);
+void perf_guest_lbr_exit(bool lbrv);
+
+/*
+ * May RDPMC show what the host counts in the uncore?  A "no" holds for as long as
+ * IRQs stay disabled.
+ */
+bool perf_host_uses_uncore(void);
+
+/*
+ * Call this before taking the LVT entry back from a mediated guest that has a
+ * counter with INT set.  If a PMI @is_due, wait for it to be pending, and return
+ * whether it is.  IRQs must be disabled.
+ */
+bool perf_guest_flush_pmi(bool is_due);
+#else
+static inline void perf_guest_lbr_enter(bool lbrv) { }
+static inline void perf_guest_lbr_exit(bool lbrv) { }
+static inline bool perf_host_uses_uncore(void) { return false; }
+static inline bool perf_guest_flush_pmi(bool is_due) { return false; }
+#endif
+
+#if defined(CONFIG_PERF_EVENTS) && defined(CONFIG_CPU_SUP_AMD) && defined(CONFIG_X86_LOCAL_APIC)
+/* The features of IBS, or zero if it can't be lent to a guest. */
+u32 perf_guest_ibs_caps(void);
+
+/*
+ * Stop the host's IBS events for a VMRUN that switches IBS, and start them again.
+ * Claim one NMI for each unit whose sample in the guest may still raise one.  GIF
+ * must be clear throughout.
+ */
+void perf_guest_ibs_enter(void);
+void perf_guest_ibs_exit(bool expect_fetch_nmi, bool expect_op_nmi);
+#else
+static inline u32 perf_guest_ibs_caps(void) { return 0; }
+static inline void perf_guest_ibs_enter(void) { }
+static inline void perf_guest_ibs_exit(bool expect_fetch_nmi, bool expect_op_nmi) { }
 #endif
 
 #endif /* _ASM_X86_PERF_GUEST_H */

@@ -4,7 +4,6 @@
 
 #include "pmu_msrs.h"
 #include "pmu_switch.h"
-#include "trace.h"
 #include "x86.h"
 
 void vmx_pmu_load(struct kvm_vcpu *vcpu)
@@ -152,17 +151,6 @@ void vmx_pmu_leave_smm(struct kvm_vcpu *vcpu, const union kvm_smram *smram)
 }
 #endif
 
-/*
- * The exits of a PMI handler in a perf-backed guest are handled with IRQs still
- * disabled.  Whatever could sleep is left to the slow path, and that includes any
- * access to a counter that would have to go through perf's core.
- */
-static bool pmc_is_live(struct kvm_pmc *pmc)
-{
-	return pmc && pmc_is_raw(pmc) && !pmc_has_metrics(pmc) &&
-	       kvm_pmu_event_is_running(pmc->perf_event) && !pmc->perf_event->hw.state;
-}
-
 static __always_inline bool is_fast_msr(struct kvm_vcpu *vcpu, u32 msr, u8 access)
 {
 	const struct intel_pmu_msr *row;
@@ -183,11 +171,6 @@ static __always_inline bool is_fast_msr(struct kvm_vcpu *vcpu, u32 msr, u8 acces
 	return false;
 }
 
-static fastpath_t fastpath_result(int r)
-{
-	return r ? EXIT_FASTPATH_REENTER_GUEST : EXIT_FASTPATH_EXIT_USERSPACE;
-}
-
 static fastpath_t fastpath_rdpmc(struct kvm_vcpu *vcpu, u32 ecx)
 {
 	struct kvm_pmu *pmu = vcpu_to_pmu(vcpu);
@@ -196,35 +179,7 @@ static fastpath_t fastpath_rdpmc(struct kvm_vcpu *vcpu, u32 ecx)
 	pmc = get_gp_pmc(pmu, ecx, 0) ?:
 	      get_fixed_pmc(pmu, ecx - INTEL_PMC_FIXED_RDPMC_BASE + MSR_CORE_PERF_FIXED_CTR0);
 
-	return pmc_is_live(pmc) ? fastpath_result(kvm_emulate_rdpmc(vcpu)) : EXIT_FASTPATH_NONE;
-}
-
-static fastpath_t fastpath_rdmsr(struct kvm_vcpu *vcpu, u32 index)
-{
-	struct msr_data msr = { .index = index };
-
-	if (!is_fast_msr(vcpu, index, MSR_TYPE_R) ||
-	    !kvm_msr_allowed(vcpu, index, KVM_MSR_FILTER_READ) || kvm_pmu_get_msr(vcpu, &msr))
-		return EXIT_FASTPATH_NONE;
-
-	trace_kvm_msr_read(index, msr.data);
-
-	kvm_eax_write(vcpu, msr.data);
-	kvm_edx_write(vcpu, msr.data >> 32);
-	return fastpath_result(kvm_skip_emulated_instruction(vcpu));
-}
-
-/* A write that fails has changed nothing, and the slow path repeats it to get the #GP. */
-static fastpath_t fastpath_wrmsr(struct kvm_vcpu *vcpu, u32 index)
-{
-	struct msr_data msr = { .index = index, .data = kvm_read_edx_eax(vcpu) };
-
-	if (!is_fast_msr(vcpu, index, MSR_TYPE_W) ||
-	    !kvm_msr_allowed(vcpu, index, KVM_MSR_FILTER_WRITE) || kvm_pmu_set_msr(vcpu, &msr))
-		return EXIT_FASTPATH_NONE;
-
-	trace_kvm_msr_write(index, msr.data);
-	return fastpath_result(kvm_skip_emulated_instruction(vcpu));
+	return kvm_pmu_fastpath_rdpmc(vcpu, pmc);
 }
 
 fastpath_t __vmx_pmu_fastpath(struct kvm_vcpu *vcpu)
@@ -235,9 +190,11 @@ fastpath_t __vmx_pmu_fastpath(struct kvm_vcpu *vcpu)
 
 	switch (vmx_get_exit_reason(vcpu).basic) {
 	case EXIT_REASON_MSR_WRITE:
-		return fastpath_wrmsr(vcpu, ecx);
+		return is_fast_msr(vcpu, ecx, MSR_TYPE_W) ? kvm_pmu_fastpath_wrmsr(vcpu, ecx) :
+							    EXIT_FASTPATH_NONE;
 	case EXIT_REASON_MSR_READ:
-		return fastpath_rdmsr(vcpu, ecx);
+		return is_fast_msr(vcpu, ecx, MSR_TYPE_R) ? kvm_pmu_fastpath_rdmsr(vcpu, ecx) :
+							    EXIT_FASTPATH_NONE;
 	default:
 		return fastpath_rdpmc(vcpu, ecx);
 	}

@@ -8,7 +8,7 @@
 #include <linux/nmi.h>
 #include <linux/perf_event.h>
 
-#include "../perf_event.h"
+#include "perf_event.h"
 
 static struct event_constraint waiting = EVENT_CONSTRAINT(0, BIT_ULL(INTEL_PMC_IDX_WAITING), 0);
 
@@ -28,12 +28,13 @@ static bool can_share(struct perf_event *event, struct event_constraint *own,
 		      struct event_constraint *watchdog)
 {
 	return event->attr.exclude_host && is_created_by_kernel(event) && own->weight &&
-	       !(own->flags & PERF_X86_EVENT_EXCL) && !(own->idxmsk64 & ~watchdog->idxmsk64);
+	       !(own->flags & PERF_X86_EVENT_EXCL) && !is_counter_pair(&event->hw) &&
+	       !(own->idxmsk64 & ~watchdog->idxmsk64);
 }
 
 /* Try the watchdog in the place of each guest event, while that one waits. */
-int intel_share_watchdog_counter(struct cpu_hw_events *cpuc, int n, int wmax,
-				 int gpmax, int *assign)
+int x86_share_watchdog_counter(struct cpu_hw_events *cpuc, int n, int wmax,
+			       int gpmax, int *assign)
 {
 	struct event_constraint **c = cpuc->event_constraint, *watchdog;
 	int w = find_watchdog(cpuc, n), left_over = 1, i;
