@@ -16,7 +16,7 @@ endif
 
 # The user's settings reach recipes through the environment, so that they stay
 # text, and under other names, since kbuild has its own idea of V.
-SETTINGS := LINUX BOCHS SPARSE QEMU SIGNOFF V CONFIG
+SETTINGS := LINUX BOCHS SPARSE QEMU SIGNOFF V CONFIG CPU
 $(foreach name,$(SETTINGS),$(eval export VPMU_$(name) ?= $$(value $(name))))
 unexport $(SETTINGS)
 MAKEOVERRIDES :=
@@ -64,10 +64,10 @@ all: ## build all that pmusim needs
 	tools/series/packages $(PACKAGES)
 	$(MAKE) programs
 
-demo: ## profile in a guest on the emulated machine, from nothing
+demo: ## profile in a guest on the emulated machine, from nothing; CPU=genoa shows AMD
 	tools/series/packages $(PACKAGES)
 	$(MAKE) demo-programs
-	tools/pmusim/demo
+	tools/pmusim/demo $${VPMU_CPU:+"--cpu=$$VPMU_CPU"}
 
 bench: all ## count what a guest's sample costs, on the stock and the patched kernel
 	tools/bench/bench
@@ -110,7 +110,7 @@ deb: ## build a host kernel's packages in build/deb, from your own CONFIG=FILE
 	tools/series/host-config -- "$$VPMU_CONFIG"
 	$(MAKE) deb-packages
 
-kit: ## build the archive that checks a real Intel host
+kit: ## build the archive that checks a real host
 	tools/series/packages $(PACKAGES) $(TEST_PACKAGES)
 	$(MAKE) $(KIT_ARCHIVE)
 	echo 'Unpack $(KIT_ARCHIVE) on the host, and run kvm-vpmu-kit/check'

@@ -7,12 +7,14 @@ from checks import runner
 from checks.vmm import WINDOWS
 from harness.common import BUILD, ROOT, expect
 from harness.perf_check import check
+from harness.table import AMD_CPUS
 
 PARTS = tuple(BUILD / "kit" / name
               for name in ("check", "facts", "ask-guest", "explain", "probe", "guest.bin"))
 DIAGNOSE = "/cwd/check --no-tests --report report"
 
 FEATURES = ("PerfMon version", "Branches (LBR)", "Topdown", "Precise (PEBS)", "Mediated PMU")
+AMD_FEATURES = ("PerfMon version", "Branches (LBR)", "Precise (IBS)", "Mediated PMU")
 CAUSES = {"cpu": r"the CPU(?! has \d)", "unpatched": "unpatched", "ept": r"kvm_intel\.ept is 0",
           "mode": "enable_mediated_pmu=1|pmu-mode=mediated",
           "arch": "enable_arch_pebs=1", "unknown": "unknown"}
@@ -33,9 +35,10 @@ def verdict(text):
 
 @check(DIAGNOSE, files=PARTS)
 def kit(result, *wanted):
-    """The arguments are "yes" or the causes, for each of FEATURES."""
+    """The arguments are "yes" or the causes, for each of the vendor's features."""
     report = result.text("report")
-    found = tuple(verdict(entry(report, label, 20)) for label in FEATURES)
+    labels = AMD_FEATURES if result.cpu in AMD_CPUS else FEATURES
+    found = tuple(verdict(entry(report, label, 20)) for label in labels)
     expect(found == wanted, f"it says {':'.join(found)}\n{report}")
 
 
@@ -81,6 +84,14 @@ def kit_asks(result):
     says(result, ("host,host-pmu-caps=on", "all of the above"),
          ("host", "no PerfMon version 5, LBR, topdown, .*: it needs host-pmu-caps=on"),
          ("SapphireRapids,pmu=on,host-pmu-caps=on (running VMs: 1)", "all of the above"))
+
+
+@check(beside_vm("host,host-pmu-caps=on"), files=PARTS)
+def kit_amd(result):
+    """With no parameter, and the patched QEMU."""
+    says(result, ("host,host-pmu-caps=on (running VMs: 1)", "all of the above"),
+         ("host", "no LBR, IBS: it needs host-pmu-caps=on"))
+    runner.holds(result.text("report"), "perf-backed, extended, PerfMon version 2, LBR, IBS$")
 
 
 @check(f"""

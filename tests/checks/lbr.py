@@ -5,6 +5,7 @@ import re
 from checks import runner
 from harness.common import BUILD, expect
 from harness.perf_check import check, perf_script
+from harness.table import AMD_CPUS
 from harness.workload import Workload
 
 MIN_SAMPLES = 50
@@ -16,7 +17,7 @@ CALL_CHAIN = ["leaf", "inner", "middle", "outer", "main_loop", "start", "_start"
 
 
 def depth(cpu):
-    return 16 if cpu == "bdx" else 32
+    return 16 if cpu in ("bdx", *AMD_CPUS) else 32
 
 
 def in_user_mode(branch):

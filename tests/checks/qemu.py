@@ -11,6 +11,7 @@ from checks.topdown import MAX_POINTS_APART, metrics, shares
 from checks.version6 import ROUNDS, SLOT_EVENTS, SLOTS_PER_CYCLE, topdown_counters
 from harness.common import ROOT, Broken, Result, expect
 from harness.perf_check import HIDE_KALLSYMS, check, counts, perf_script
+from harness.table import AMD_CPUS
 
 TSC, TSC_HZ = 0x10, 200e6
 DEBUGCTL, DS_AREA, PEBS_ENABLE, PEBS_DATA_CFG, PEBS_BASE = 0x1d9, 0x600, 0x3f1, 0x3f2, 0x3f4
@@ -187,15 +188,22 @@ def caps_need_migration(machine):
     runner.holds(process.stderr, "host-pmu-caps=on needs machine type 10.0")
 
 
-@runner.check
-def reset(machine):
-    """The second boot of reset_rom.S finds zero in the MSRs that the first one set."""
-    cpu = cpu_of(machine)
-    values = {DEBUGCTL: 0x800} | extra_msrs(cpu) | (
+def reset_values(cpu):
+    if cpu in AMD_CPUS:
+        # A selector, a counter, the freeze, the LBRs' filter and last record, and IBS
+        return {0xc001020a: 0xc0, 0xc001020b: 7, DEBUGCTL: 0x800, 0xc000010e: 1,
+                0xc001031f: 0x1234, 0xc0011030: 0x10, 0xc0011033: 0x10, 0xc0011034: 0x1234}
+    return {DEBUGCTL: 0x800} | extra_msrs(cpu) | (
         {LBR_SELECT: 1, LBR_FROM + 31: 0x1234} if cpu == "icx" else
         {ARCH_LBR_CTL: 0x6, ARCH_LBR_FROM + 31: 0x1234}) | (
         {FIXED_CTR + 6: 7, PEBS_BASE: 0x100000, GP_CFG_C + 4: 5} if cpu == "cwf" else
         {FIXED_CTR + 3: 7, PERF_METRICS: 0xff, DS_AREA: 0x1000, PEBS_ENABLE: 1, PEBS_DATA_CFG: 1})
+
+
+@runner.check
+def reset(machine):
+    """The second boot of reset_rom.S finds zero in the MSRs that the first one set."""
+    values = reset_values(cpu_of(machine))
     table = ",".join(f"{index},{value}" for index, value in values.items())
     subprocess.run(["gcc", "-c", f"-DMSRS={table}", "-o", "rom",
                     ROOT / "tests/programs/reset_rom.S"], check=True, **machine.settings)

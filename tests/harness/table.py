@@ -5,9 +5,11 @@ import re
 import shlex
 from dataclasses import dataclass
 
-CPUS = ("bdx", "skx", "icx", "spr", "gnr", "cwf")
-# A row has to name these: with them, KVM offers a guest only a part of the PMU.
-NOT_IN_ALL = ("cwf", "default")
+INTEL_CPUS = ("bdx", "skx", "icx", "spr", "gnr", "cwf")
+AMD_CPUS = ("genoa", "bergamo", "turin")
+CPUS = INTEL_CPUS + AMD_CPUS
+# A row has to name these: they lack some of what the rows for "all" test.
+NOT_IN_ALL = ("cwf", *AMD_CPUS, "default")
 MODES = ("perf", "mediated", "default")
 KERNELS = ("stock", "patched")
 EXPECTATIONS = ("pass", "fail", "skip", "warn", "-")

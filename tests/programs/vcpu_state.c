@@ -24,6 +24,9 @@
 #define MSR_PMC0		0xc1
 #define MSR_GLOBAL_STATUS	0x38e
 #define MSR_PERF_CAPABILITIES	0x345
+#define MSR_AMD_CTR0		0xc0010201
+#define MSR_AMD_STATUS		0xc0000300
+#define MSR_AMD_EXT_LVT		0x850
 
 #define NR_BRANCHES		1000
 
@@ -53,6 +56,13 @@ static const struct write {
 	{ 0x1d9, 1, 0, 0x1801, 0 },
 	{ 0x1c8, 1, 0, 0x102, 0 },			/* LBR_SELECT */
 	{ 0x14ce, 1, 0, 0x3f0003, 0 },			/* LBR_CTL */
+	{ 0xc0000301, 1, 0, 0, 0 },			/* AMD's global control */
+	{ 0xc0010201, 6, 2, 0xffffffffff9c, -1000 },	/* its counters */
+	{ 0xc0010200, 6, 2, 0x5100c2, 1 << 24 },	/* their selectors */
+	{ 0xc0010200, 1, 0, 0x4300c2, 0 },
+	{ 0xc0000301, 1, 0, 1, 0 },
+	{ 0xc000010e, 1, 0, 0x102, 0 },			/* LBR_SELECT */
+	{ 0xc000010f, 1, 0, 0x40, 0 },			/* DBG_EXTN_CFG */
 }, after_loop[] = {
 	{ 0x38d, 1, 0, 0xa2a, 0 },
 	{ 0x38d, 1, 0, 0x2a2a, 0 },
@@ -80,6 +90,12 @@ static const struct write {
 	{ 0x38f, 1, 0, 0x70000000f, 0 },
 	{ 0x38f, 1, 0, 0x1000f000000ff, 0 },
 	{ 0x38f, 1, 0, 0x77000000ff, 0 },
+	{ 0xc0000303, 1, 0, 0x400000000000008, 0 },	/* freeze AMD's LBRs */
+	{ 0xc0010300, 8, 1, 0x7000, 8 },		/* some of their records */
+	{ 0xc0011030, 2, 3, 0x1234, 1 },		/* IBS, disabled */
+	{ 0xc0011034, 5, 1, 0x9000, 8 },
+	{ 0xc001103b, 2, 1, 0xa000, 8 },
+	{ 0xc0000301, 1, 0, 0x3f, 0 },
 };
 
 /* The PMU's MSRs, which the guest must read as they were saved. */
@@ -87,6 +103,8 @@ static const struct range { __u32 first, last; } pmu_msrs[] = {
 	{ 0xc1, 0xc8 }, { 0x186, 0x18d }, { 0x1a6, 0x1a7 }, { 0x1c8, 0x1c9 }, { 0x1d9, 0x1e0 },
 	{ 0x309, 0x329 }, { 0x38d, 0x38f }, { 0x3f1, 0x3f7 }, { 0x600, 0x600 }, { 0x680, 0x69f },
 	{ 0x6c0, 0x6df }, { 0xdc0, 0xddf }, { 0x1200, 0x19ff },
+	{ 0xc000010e, 0xc000010f }, { 0xc0000300, 0xc0000301 }, { 0xc0010200, 0xc001020b },
+	{ 0xc0010300, 0xc001031f }, { 0xc0011030, 0xc001103c },
 };
 
 /* In the order in which they are restored.  The MSRs come after the APIC. */
@@ -113,6 +131,11 @@ struct msrs {
 
 static struct msrs features, others;
 static struct vm vm;
+
+static bool is_amd(void)
+{
+	return __builtin_cpu_is("amd");
+}
 
 static bool access_msr(int fd, unsigned long request, struct kvm_msr_entry *entry)
 {
@@ -192,7 +215,11 @@ static void save(void)
 	for (const struct write *write = after_loop; write < END(after_loop); write++)
 		guest_writes(write);
 
-	if (!(get_msr(vm.vcpu, MSR_GLOBAL_STATUS) & 1))
+	/* This guest has no x2APIC.  KVM refuses the entry if the vCPU lacks it. */
+	access_msr(vm.vcpu, KVM_SET_MSRS,
+		   &(struct kvm_msr_entry){ .index = MSR_AMD_EXT_LVT, .data = 0x10400 });
+
+	if (!(get_msr(vm.vcpu, is_amd() ? MSR_AMD_STATUS : MSR_GLOBAL_STATUS) & 1))
 		errx(1, "the guest's counter did not overflow");
 
 	must(ioctl(vm.vcpu, KVM_GET_CPUID2, &cpuid));
@@ -309,6 +336,7 @@ static unsigned int check_from_guest(void)
 
 static void load(const char *path)
 {
+	__u32 counter = is_amd() ? MSR_AMD_CTR0 : MSR_PMC0;
 	struct structure now = {};
 	__u64 counted;
 	unsigned int nr;
@@ -329,9 +357,9 @@ static void load(const char *path)
 	}
 	nr = check_from_guest();
 
-	counted = get_msr(vm.vcpu, MSR_PMC0);
+	counted = get_msr(vm.vcpu, counter);
 	guest_loops();
-	counted = get_msr(vm.vcpu, MSR_PMC0) - counted;
+	counted = get_msr(vm.vcpu, counter) - counted;
 	if (counted != NR_BRANCHES)
 		errx(1, "the guest counted %llu of its %u branches", counted, NR_BRANCHES);
 

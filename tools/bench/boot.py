@@ -6,7 +6,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from rows import Row
+from rows import AMD_CPUS, Row
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / "build"
@@ -38,6 +38,8 @@ def script(rows: list[Row]) -> str:
 def digest(words: list[str], kernel: Path) -> str:
     runner = sorted(ROOT.glob("tools/pmusim/runner/*.py"))
     programs = [Path(shutil.which(name) or name) for name in ("busybox", "qemu-system-x86_64")]
+    if "--qemu=patched" in words:
+        programs += sorted(ROOT.glob("patches/qemu/*.patch"))
     state = hashlib.sha256(repr(words).encode())
     for path in kernel, *(ROOT / name for name in INPUTS), *runner, *programs:
         try:
@@ -51,6 +53,8 @@ def boot(cpu: str, kernel: Path, rows: list[Row], profile: bool) -> Path:
     """The rows must share their machine.  Returns the directory of the marks and perf's files."""
     machine = rows[0].machine
     words = [f"--cpu={cpu}", *machine.options(), "--marks=marks",
+             # Debian's QEMU gives a guest on AMD neither PerfMonV2 nor what the series adds.
+             *["--qemu=patched"] * (cpu in AMD_CPUS),
              *["--out=."] * (machine.guests == 1), *["--profile=profile"] * profile,
              "--", "sh", "-c", script(rows)]
     kept = CACHE / digest(words, kernel)

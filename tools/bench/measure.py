@@ -13,7 +13,7 @@ from boot import BUILD, Failure
 from rows import Row
 
 # What perf says of a feature that the guest's CPU lacks.
-REFUSAL = re.compile(r"doesn't support|not supported")
+REFUSAL = re.compile(r"doesn't support|not supported|Unable to find PMU")
 
 
 @dataclass

@@ -2,6 +2,10 @@
 """What the benchmark measures.  A row is two runs that differ in one number."""
 from dataclasses import dataclass, replace
 
+INTEL_CPUS = ("icx", "spr")
+AMD_CPUS = ("genoa", "turin")
+BOTH = INTEL_CPUS + AMD_CPUS
+
 # CONFIG_HZ of both kernels
 TICK_MS = 4
 SPAN_MS = 10 * TICK_MS
@@ -25,7 +29,8 @@ class Machine:
     def options(self) -> list[str]:
         return [f"--mode={self.mode}", f"--guests={self.guests}" if self.guests > 1 else "--guest",
                 *([] if self.pmu else ["--guest-cpu=host,pmu=off"]),
-                *([] if self.extended else ["--append=kvm_intel.enable_extended_pmu=0"])]
+                *(f"--append={module}.enable_extended_pmu=0"
+                  for module in ("kvm_intel", "kvm_amd") if not self.extended)]
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,7 @@ class Row:
     grid: int = TICK_MS
     # The median of their differences leaves out what the host does now and then for itself.
     slices: int = 5
+    cpus: tuple[str, ...] = INTEL_CPUS
 
     @property
     def unit(self) -> str:
@@ -68,19 +74,21 @@ def rows_of(mode: str) -> list[Row]:
     exits = (10, 200)
     # The rows of a machine share a boot, in this order: "idle" has to precede any perf.
     return [
-        Row(f"{mode}-idle", Machine(mode), periods=exits),
-        record,
+        Row(f"{mode}-idle", Machine(mode), periods=exits, cpus=BOTH),
+        replace(record, cpus=BOTH),
         replace(record, name=f"{mode}-cycles", record="-e cycles", periods=(10_000, 200_000)),
         replace(record, name=f"{mode}-instructions", record="-e instructions"),
         # A preemption moves all the branch records, and can hit three slices of five.
-        replace(record, name=f"{mode}-branches", record=f"{record.record} -b", slices=10),
+        replace(record, name=f"{mode}-branches", record=f"{record.record} -b", slices=10,
+                cpus=BOTH),
         replace(record, name=f"{mode}-7-counters", record=record.record + counters),
         Row(f"{mode}-pebs", Machine(mode), "-e mem_inst_retired.all_loads:upp", (400, 8000),
             large_pebs=True, slices=1),
+        replace(record, name=f"{mode}-ibs", record="-e ibs_op//", cpus=AMD_CPUS),
         replace(record, name=f"{mode}-10x", milliseconds=10 * SPAN_MS),
         replace(record, name=f"{mode}-4-guests", machine=Machine(mode, guests=4),
                 milliseconds=4 * SPAN_MS, grid=GUESTS_GRID_MS, slices=1),
-        replace(record, name=f"{mode}-unasked", machine=Machine(mode, extended=False)),
+        replace(record, name=f"{mode}-unasked", machine=Machine(mode, extended=False), cpus=BOTH),
         Row(f"{mode}-no-pmu", Machine(mode, pmu=False), periods=exits),
     ]
 

@@ -31,7 +31,10 @@
 #define FIXED_TOPDOWN	0x70
 #define ARCH_PEBS	0xf	/* as a PEBS format */
 
-enum { MAX, FEATURES, EXTENDED, EXTENDED_1, PERFMON, LBR, PERFMON_EXT, COUNTERS };
+enum {
+	MAX, FEATURES, EXTENDED, EXTENDED_1, PERFMON, LBR, PERFMON_EXT, COUNTERS,
+	AMD_MAX, AMD_FEATURES, AMD_PERFMON,
+};
 
 struct view {
 	struct {
@@ -57,14 +60,22 @@ static bool bit(__u64 value, int number)
 static void drop_missing_leaves(struct view *v)
 {
 	for (int i = 0; i < NR_LEAVES; i++) {
-		if (leaves[i] > v->leaf[MAX].eax ||
-		    (i >= PERFMON_EXT && !bit(v->leaf[EXTENDED_1].eax, 8)))
+		if (leaves[i] > v->leaf[i < AMD_MAX ? MAX : AMD_MAX].eax ||
+		    (leaves[i] == leaves[PERFMON_EXT] && !bit(v->leaf[EXTENDED_1].eax, 8)))
 			memset(&v->leaf[i], 0, sizeof(v->leaf[i]));
 	}
 }
 
+static bool is_amd(const struct view *v)
+{
+	return v->leaf[MAX].ebx == signature_AMD_ebx;
+}
+
+/* AMD's first four counters aren't enumerated, so every such CPU claims to have them. */
 static unsigned int version(const struct view *v)
 {
+	if (is_amd(v))
+		return 1 + bit(v->leaf[AMD_PERFMON].eax, 0);
 	return bits(v->leaf[PERFMON].eax, 7, 0);
 }
 
@@ -100,9 +111,26 @@ static void print_model(const struct view *v)
 	       bits(eax, 19, 16) << 4 | bits(eax, 7, 4));
 }
 
+static void print_amd_pmu(const struct view *v)
+{
+	__u32 features = v->leaf[AMD_FEATURES].ecx, perfmon = v->leaf[AMD_PERFMON].eax;
+
+	printf("general %u\nfixed 0\n", version(v) > 1 ? bits(v->leaf[AMD_PERFMON].ebx, 3, 0) :
+				       bit(features, 23) ? 6 : 4);
+	if (bit(perfmon, 1))
+		printf("lbr version 2, %s the freeze\n", bit(perfmon, 2) ? "with" : "without");
+	if (bit(features, 10) && bit(features, 3))
+		puts("ibs fetch and op");
+}
+
 static void print_counters(const struct view *v)
 {
 	printf("version %u\n", version(v));
+	if (is_amd(v)) {
+		print_amd_pmu(v);
+		return;
+	}
+
 	printf("general %u\n", lists_counters(v) ? __builtin_popcount(v->leaf[COUNTERS].eax) :
 						   (int)bits(v->leaf[PERFMON].eax, 15, 8));
 	printf("fixed %u\n", __builtin_popcount(fixed_counters(v)));
@@ -117,7 +145,7 @@ static void print_vpmu(struct view *v)
 
 	drop_missing_leaves(v);
 	print_counters(v);
-	if (!version(v))
+	if (!version(v) || is_amd(v))
 		return;
 
 	printf("capabilities %#llx\n", v->caps);
@@ -145,6 +173,8 @@ static void probe_cpu(void)
 	drop_missing_leaves(&v);
 
 	printf("intel %d\n", v.leaf[MAX].ebx == signature_INTEL_ebx);
+	printf("amd %d\n", is_amd(&v));
+	printf("svm %d\n", bit(v.leaf[AMD_FEATURES].ecx, 2));
 	printf("signature %#x\n", v.leaf[FEATURES].eax);
 	printf("vmx %d\n", bit(v.leaf[FEATURES].ecx, 5));
 	printf("virtual %d\n", bit(v.leaf[FEATURES].ecx, 31));

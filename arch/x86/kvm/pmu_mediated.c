@@ -55,7 +55,9 @@ void kvm_mediated_pmu_update_lvtpc(struct kvm_vcpu *vcpu)
 /* Idling saves time on each exit but adds exits, so a VM has to ask for it. */
 static bool kvm_mediated_pmu_may_idle(struct kvm_vcpu *vcpu)
 {
-	return kvm_vcpu_has_mediated_pmu(vcpu) && vcpu_pmu_caps(vcpu)->extended;
+	/* A protected guest would take an exception for each intercepted access. */
+	return kvm_vcpu_has_mediated_pmu(vcpu) && vcpu_pmu_caps(vcpu)->extended &&
+	       !vcpu->kvm->arch.has_protected_state && !vcpu->arch.guest_state_protected;
 }
 
 static bool kvm_mediated_pmu_is_needed(struct kvm_vcpu *vcpu)

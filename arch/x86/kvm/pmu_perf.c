@@ -28,8 +28,11 @@ static bool pmc_is_movable(struct kvm_pmc *pmc)
 /* Perf has to work around quirks of checkpointed counters. */
 static bool pmc_needs_raw(struct kvm_pmc *pmc)
 {
-	return !pmc_is_movable(pmc) ||
-	       (kvm_pmu_cap.guest_counters && !(pmc->eventsel & HSW_IN_TX_CHECKPOINTED));
+	/* On AMD, that bit is a part of the event's number. */
+	bool is_checkpointed = (pmc->eventsel & HSW_IN_TX_CHECKPOINTED) &&
+			       (boot_cpu_has(X86_FEATURE_RTM) || boot_cpu_has(X86_FEATURE_HLE));
+
+	return !pmc_is_movable(pmc) || (kvm_pmu_cap.guest_counters && !is_checkpointed);
 }
 
 /* Called in NMI context, on the CPU where the counter has overflowed. */

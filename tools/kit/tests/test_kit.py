@@ -19,6 +19,10 @@ HOST = {
     "kvm_intel.enable_extended_pmu": "Y", "kvm.on_request": 1, "kvm.version": 5,
     "kvm.lbr": "legacy", "kvm.topdown": "PERF_METRICS", "kvm.pebs": "adaptive",
 }
+AMD = {"cpu.intel": 0, "cpu.amd": 1, "cpu.svm": 1, "flag.svm": 1, "cpu.version": 2,
+       "cpu.lbr": "version 2", "perf.ibs": 1, "kvm_amd.npt": "Y", "kvm_amd.lbrv": 1,
+       "kvm_amd.vnmi": "Y", "kvm_amd.enable_mediated_pmu": "N", "kvm_amd.enable_extended_pmu": "N",
+       "kvm.version": 2, "kvm.lbr": None}
 ARCH_LBR = {"cpu.arch_lbr": 1}
 MEDIATED = {"kvm_intel.enable_mediated_pmu": "Y"}
 ARCH_PEBS = MEDIATED | {"cpu.version": 6, "cpu.arch_pebs": 1, "kvm.version": 6, "kvm.pebs": None}
@@ -85,16 +89,19 @@ def kit(tmp_path):
     shutil.rmtree(kit.top)      # pytest keeps tmp_path, and the static programs are large
 
 
-def test_this_machine_is_told_if_it_lacks_vmx(kit):
+def test_this_machine_is_told_if_it_cannot_run_guests(kit):
     output = kit.start("--no-tests").stdout
-    told = any(text in output for text in ("no VMX", "VMX is off"))
-    assert told == ("vmx" not in Path("/proc/cpuinfo").read_text().split()), output
+    told = re.search(r"no (VMX|SVM)|(VMX|SVM) is off", output)
+    flags = Path("/proc/cpuinfo").read_text().split()
+    assert bool(told) == {"vmx", "svm"}.isdisjoint(flags), output
     assert len(list(kit.tmp.glob("kvm-vpmu-report-*.txt"))) == 1
 
 
 @pytest.mark.parametrize("changes, cause", [
-    ({"cpu.intel": 0}, "not Intel's: it has no PMU that the series supports"),
-    ({"cpu.intel": 0, "cpu.vmx": 0}, "not Intel's: it has no VMX, and no PMU"),
+    ({"cpu.intel": 0}, "neither Intel's nor AMD's"),
+    (AMD | {"cpu.svm": 0}, "no SVM: the CPU lacks it"),
+    (AMD | {"flag.svm": None}, "SVM is off"),
+    (AMD | {"kvm_amd.npt": None}, "modprobe kvm_amd"),
     ({"cpu.vmx": 0, "cpu.version": 0, "cpu.virtual": 1},
      "no VMX: this is a virtual machine.*\n.*no PMU: this is a virtual machine"),
     ({"flag.vmx": None}, "enable VT-x in the firmware"),
@@ -111,6 +118,9 @@ def test_an_obstacle_is_named_and_no_test_runs(kit, changes, cause):
 
 @pytest.mark.parametrize("changes, cause", [
     ({"kvm.pebs": None}, r"PEBS\) +no: the CPU's PEBS is not safe under EPT"),
+    (AMD | {"kvm_amd.lbrv": 0}, "kvm_amd.lbrv is 0"),
+    (AMD | {"kvm_amd.vnmi": "N"}, "kvm_amd.vnmi is 0"),
+    (AMD | {"cpu.version": 1, "cpu.lbr": None}, "(?s)lacks LBR version 2.*older than Zen 4"),
     ({"kvm.pebs": None, "kvm_intel.ept": "N", "flag.ept": None}, "CPU has no EPT"),
     (ARCH_PEBS | {"kvm_intel.enable_arch_pebs": "Y"}, "VMX cannot translate PEBS"),
     (ARCH_PEBS | {"kvm_intel.enable_arch_pebs": "N"},

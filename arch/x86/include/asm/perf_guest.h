@@ -214,15 +214,15 @@ u32 perf_guest_ibs_caps(void);
 
 /*
  * Stop the host's IBS events for a VMRUN that switches IBS, and start them again.
- * Claim one NMI for each unit whose sample in the guest may still raise one.  GIF
- * must be clear throughout.
+ * Claim the NMIs that the guest's samples may still raise.  GIF must be clear
+ * throughout.
  */
 void perf_guest_ibs_enter(void);
-void perf_guest_ibs_exit(bool expect_fetch_nmi, bool expect_op_nmi);
+void perf_guest_ibs_exit(void);
 #else
 static inline u32 perf_guest_ibs_caps(void) { return 0; }
 static inline void perf_guest_ibs_enter(void) { }
-static inline void perf_guest_ibs_exit(bool expect_fetch_nmi, bool expect_op_nmi) { }
+static inline void perf_guest_ibs_exit(void) { }
 #endif
 
 #endif /* _ASM_X86_PERF_GUEST_H */

@@ -163,17 +163,15 @@ void svm_ibs_exit(struct kvm_vcpu *vcpu)
 {
 	struct vmcb *vmcb = to_svm(vcpu)->vmcb;
 	struct svm_ibs *ibs = vcpu_to_ibs(vcpu);
-	struct vmcb_ibs regs = vmcb->save.ibs;
-	bool is_unsure, fetch, op;
+	struct vmcb_ibs *regs = &vmcb->save.ibs;
 
-	is_unsure = memcmp(&regs, &ibs->regs, sizeof(regs)) &&
-		    !(vmcb->control.int_ctl & V_NMI_PENDING_MASK);
-	fetch = is_unsure && has_fetch_sample(&regs);
-	op = is_unsure && has_op_sample(&regs);
+	if ((has_fetch_sample(regs) || has_op_sample(regs)) &&
+	    memcmp(regs, &ibs->regs, sizeof(*regs)) &&
+	    !(vmcb->control.int_ctl & V_NMI_PENDING_MASK))
+		ibs->may_owe_nmi = true;
 
-	ibs->regs = regs;
-	ibs->may_owe_nmi |= fetch || op;
-	perf_guest_ibs_exit(fetch, op);
+	ibs->regs = *regs;
+	perf_guest_ibs_exit();
 }
 
 /*

@@ -102,6 +102,19 @@ void svm_lbr_recalc_intercepts(struct kvm_vcpu *vcpu)
 		svm_set_intercept_for_msr(vcpu, MSR_AMD_SAMP_BR_FROM + i, MSR_TYPE_RW, intercept);
 }
 
+/* Tighten them at once, as userspace may put the vCPU into L2 before the next VMRUN. */
+static void update_intercepts(struct kvm_vcpu *vcpu)
+{
+	struct svm_lbr *lbr = vcpu_to_lbr(vcpu);
+
+	if (lbr->is_passed_through == lbr->in_use)
+		return;
+
+	lbr->is_passed_through = lbr->in_use;
+	svm_lbr_recalc_intercepts(vcpu);
+	vmcb_mark_dirty(to_svm(vcpu)->vmcb, VMCB_LBR);
+}
+
 /*
  * A guest turns its LBRs off to clear them, on each of its task switches.  So
  * take them out of hardware only after a whole time slice without a use.  Not in
@@ -111,8 +124,10 @@ void svm_lbr_cleanup(struct kvm_vcpu *vcpu)
 {
 	struct svm_lbr *lbr = vcpu_to_lbr(vcpu);
 
-	if (!lbr->dbg_extn_cfg && !lbr->was_used && !is_guest_mode(vcpu))
+	if (!lbr->dbg_extn_cfg && !lbr->was_used && !is_guest_mode(vcpu)) {
 		lbr->in_use = false;
+		update_intercepts(vcpu);
+	}
 
 	lbr->was_used = false;
 }
@@ -121,8 +136,8 @@ void svm_lbr_reset(struct kvm_vcpu *vcpu)
 {
 	struct svm_lbr *lbr = vcpu_to_lbr(vcpu);
 
-	/* The next VMRUN brings the intercepts into line. */
 	*lbr = (struct svm_lbr) { .is_passed_through = lbr->is_passed_through };
+	update_intercepts(vcpu);
 }
 
 /* A mediated PMU that is in hardware has its freeze there too, and can lift it there. */
@@ -137,16 +152,12 @@ void svm_lbr_enter(struct kvm_vcpu *vcpu)
 	struct vmcb_save_area *save = &to_svm(vcpu)->vmcb->save;
 	struct svm_lbr *lbr = vcpu_to_lbr(vcpu);
 
+	update_intercepts(vcpu);
 	/* Such a guest always has LBR virtualization, with state that KVM can't see. */
 	if (is_sev_es_guest(vcpu))
 		return;
 
 	svm_update_lbrv(vcpu);
-
-	if (lbr->is_passed_through != lbr->in_use) {
-		lbr->is_passed_through = lbr->in_use;
-		svm_lbr_recalc_intercepts(vcpu);
-	}
 
 	save->dbg_extn_cfg = is_recording(vcpu) ? DBG_EXTN_CFG_LBRV2EN : 0;
 	if (lbr->in_use)
@@ -161,8 +172,8 @@ void svm_lbr_exit(struct kvm_vcpu *vcpu)
 	lbr->stack = vmcb->save.lbr;
 
 	/*
-	 * INT1 delivers its #DB without an exit, which turns the LBRs off.  A #DB
-	 * that does exit may have done the same, but need not be the guest's.
+	 * A #DB that L1 has injected into L2 may have turned the LBRs off.  One that
+	 * exits may have done the same, but need not be the guest's.
 	 */
 	if (!vmcb->save.dbg_extn_cfg && is_recording(vcpu) &&
 	    vmcb->control.exit_code != SVM_EXIT_EXCP_BASE + DB_VECTOR)

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* AMD's core counters in a guest: their counts, their PMIs, and what those cost. */
 #include <pthread.h>
+#include <signal.h>
 
 #include "svm_pmu.h"
 #include "vpmu_harness.h"
@@ -72,7 +73,9 @@ static void guest_sample_through_all(void)
 		guest_loop(10);
 		guest_disturb(how);
 		guest_loop(3 * PERIOD);
-		__GUEST_ASSERT(guest_pmi.count >= before + 3, "Sampling stalled in case %d", how);
+		__GUEST_ASSERT(guest_pmi.count >= before + 3,
+			       "Sampling stalled in case %d, with count 0x%lx and status 0x%lx",
+			       how, rdpmc(0), rdmsr(AMD_STATUS));
 	}
 	GUEST_DONE();
 }
@@ -80,6 +83,136 @@ static void guest_sample_through_all(void)
 TEST(disturbed)
 {
 	vpmu_finish(svm_pmu_create(guest_sample_through_all));
+}
+
+static void guest_sample_long(void)
+{
+	guest_amd_start_sampling(PERIOD);
+	for (int i = 0; i < 10; i++)
+		guest_assert_samples(PERIOD);
+	GUEST_DONE();
+}
+
+/* Some of the host's NMIs come while KVM reloads the guest's counter. */
+TEST(beside_host_sampler)
+{
+	struct perf_event_attr attr = {
+		.config = PERF_COUNT_HW_INSTRUCTIONS,
+		.sample_period = 7919,
+		.exclude_guest = 1,
+	};
+	struct kvm_vcpu *vcpu = svm_pmu_create(guest_sample_long);
+	int fd = host_event_open(&attr, 0, -1, -1);
+
+	vpmu_finish(vcpu);
+	close(fd);
+}
+
+static void guest_ignore_overflows(void)
+{
+	guest_pmi_init();
+	wrmsr(AMD_CTL(0), AMD_BRANCHES | ARCH_PERFMON_EVENTSEL_INT);
+
+	for (u64 i = 1; i <= 20; i++) {
+		wrmsr(AMD_STATUS_CLR, ~0ull);
+		wrmsr(AMD_CTR(0), -1 & AMD_COUNTER_MASK);
+		wrmsr(AMD_GLOBAL_CTL, 1);
+		guest_loop(10);
+		wrmsr(AMD_GLOBAL_CTL, 0);
+		guest_cpuids(8);
+		guest_pmi_wait(i);
+	}
+	GUEST_DONE();
+}
+
+/* Each overflow looks like the last one, which the guest has left alone for many exits. */
+TEST(ignored_overflows)
+{
+	vpmu_finish(svm_pmu_create(guest_ignore_overflows));
+}
+
+static void guest_overflow_masked(void)
+{
+	guest_pmi_init();
+	x2apic_write_reg(APIC_LVTPC, APIC_DM_NMI | APIC_LVT_MASKED);
+	wrmsr(AMD_CTL(0), AMD_BRANCHES | ARCH_PERFMON_EVENTSEL_INT);
+
+	for (int i = 0; i < NR_SAMPLES; i++) {
+		wrmsr(AMD_STATUS_CLR, ~0ull);
+		wrmsr(AMD_CTR(0), -1 & AMD_COUNTER_MASK);
+		guest_loop(1);
+		guest_slow_exit();
+		guest_loop(PERIOD);
+	}
+	GUEST_ASSERT(!guest_pmi.count);
+	GUEST_DONE();
+}
+
+/* Nor may the host get these PMIs, which shows in its log. */
+TEST(masked_late_pmi)
+{
+	vpmu_finish(svm_pmu_create(guest_overflow_masked));
+}
+
+static bool is_restored;
+
+static void l2_writes_counter(void)
+{
+	/* Unlike a ucall, this can be resumed twice. */
+	asm volatile("out %%al, $0x80" : : : "memory");
+	if (!READ_ONCE(is_restored))
+		vmmcall();
+
+	wrmsr(AMD_CTR(1), 0x1234);
+	GUEST_SYNC(2);
+}
+
+static u8 l1_msr_map[2 * PAGE_SIZE] __aligned(PAGE_SIZE);
+
+static void guest_stop_counting(u64 map_gpa)
+{
+	struct vmcb *vmcb = guest_svm_l2_init(l2_writes_counter);
+
+	vmcb->control.intercept |= BIT_ULL(INTERCEPT_MSR_PROT);
+	vmcb->control.msrpm_base_pa = map_gpa;
+	guest_svm_l2_run();
+
+	wrmsr(AMD_CTL(0), AMD_BRANCHES);
+	wrmsr(AMD_CTL(0), 0);
+	GUEST_SYNC(1);
+	cli();
+	hlt();
+}
+
+static void ignore_signal(int sig)
+{
+}
+
+/* Go back to a snapshot of L2, just as KVM takes the PMU out of hardware. */
+TEST(restore_l2_while_idle)
+{
+	struct kvm_vcpu *vcpu = svm_pmu_create_nested(guest_stop_counting);
+	struct kvm_mp_state runnable = { KVM_MP_STATE_RUNNABLE };
+	struct kvm_x86_state *state;
+
+	vcpu_args_set(vcpu, 1, addr_gva2gpa(vcpu->vm, (gva_t)l1_msr_map));
+	vcpu_run(vcpu);
+	TEST_ASSERT_KVM_EXIT_REASON(vcpu, KVM_EXIT_IO);
+	state = vcpu_save_state(vcpu);
+	vpmu_run_to(&vcpu, 1);
+
+	/* The harness has its own use for SIGALRM, but only in the parent. */
+	signal(SIGALRM, ignore_signal);
+	ualarm(20000, 0);
+	ASSERT_TRUE(__vcpu_run(vcpu) < 0 && errno == EINTR);
+
+	write_guest_global(vcpu->vm, is_restored, true);
+	vcpu_load_state(vcpu, state);
+	vcpu_mp_state_set(vcpu, &runnable);
+	vpmu_run_to(&vcpu, 2);
+	vcpu_assert_msr(vcpu, AMD_CTR(1), 0x1234);
+	kvm_x86_state_cleanup(state);
+	kvm_vm_free(vcpu->vm);
 }
 
 static void l2_sample(void)

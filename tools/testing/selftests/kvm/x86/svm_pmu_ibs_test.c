@@ -68,36 +68,51 @@ TEST(without_extended_apic)
 	struct kvm_vcpu *vcpu = svm_pmu_create(guest_lacks_ibs);
 
 	vcpu_clear_cpuid_feature(vcpu, X86_FEATURE_EXTAPIC);
+	ASSERT_EQ(_vcpu_set_msr(vcpu, MSR_EXT_LVT, APIC_LVT_MASKED), 1);
+	vcpu_assert_msr_refused(vcpu, MSR_EXT_LVT, APIC_DM_NMI);
 	vpmu_finish(vcpu);
 }
 
 static u64 target;
 
-static void guest_sample_once(void)
+static void guest_sample_once(void);
+
+static void guest_check_op(struct ex_regs *regs)
 {
-	u64 loops = 10 * PERIOD, data3;
+	u64 data3 = rdmsr(MSR_AMD64_IBSOPDATA3);
 
-	guest_pmi_init();
-	wrmsr(MSR_EXT_LVT, APIC_DM_NMI);
-
-	wrmsr(MSR_AMD64_IBSOPCTL, IBS_EVERY_OPS(PERIOD));
-	asm volatile("1: .rept 1000; mov %1, %%rax; .endr; sub $1000, %0; jg 1b"
-		     : "+r"(loops) : "m"(target) : "rax", "cc");
-	guest_pmi_wait(1);
-
-	data3 = rdmsr(MSR_AMD64_IBSOPDATA3);
 	GUEST_ASSERT(data3 & DATA3_LOAD && data3 & DATA3_HAS_LINEAR);
 	GUEST_ASSERT(!(data3 & DATA3_HAS_PHYSICAL));
 	guest_assert_msr(MSR_AMD64_IBSDCLINAD, &target);
 	guest_assert_msr(MSR_AMD64_IBSDCPHYSAD, 0);
 	wrmsr(MSR_AMD64_IBSOPCTL, 0);
+}
 
-	wrmsr(MSR_AMD64_IBSFETCHCTL, IBS_FETCH_EN | 0x100);
-	guest_loop(10 * PERIOD);
-	guest_pmi_wait(2);
+static void guest_check_fetch(struct ex_regs *regs)
+{
 	GUEST_ASSERT(rdmsr(MSR_AMD64_IBSFETCHCTL) & IBS_FETCH_VALID);
 	GUEST_ASSERT(!(rdmsr(MSR_AMD64_IBSFETCHCTL) & FETCH_HAS_PHYSICAL));
 	GUEST_ASSERT(rdmsr(MSR_AMD64_IBSFETCHLINAD) - (u64)guest_sample_once < 4 * PAGE_SIZE);
+	wrmsr(MSR_AMD64_IBSFETCHCTL, 0);
+}
+
+static void guest_sample_once(void)
+{
+	u64 loops = 10 * PERIOD;
+
+	guest_pmi_init();
+	wrmsr(MSR_EXT_LVT, APIC_DM_NMI);
+
+	guest_pmi.hook = guest_check_op;
+	wrmsr(MSR_AMD64_IBSOPCTL, IBS_EVERY_OPS(PERIOD));
+	asm volatile("1: .rept 1000; mov %1, %%rax; .endr; sub $1000, %0; jg 1b"
+		     : "+r"(loops) : "m"(target) : "rax", "cc", "memory");
+	guest_pmi_wait(1);
+
+	guest_pmi.hook = guest_check_fetch;
+	wrmsr(MSR_AMD64_IBSFETCHCTL, IBS_FETCH_EN | 0x100);
+	guest_loop(10 * PERIOD);
+	guest_pmi_wait(2);
 	GUEST_DONE();
 }
 
@@ -150,6 +165,27 @@ static void guest_sample_through_all(void)
 TEST(disturbed)
 {
 	vpmu_finish(svm_pmu_create(guest_sample_through_all));
+}
+
+static void guest_stop_and_exit(void)
+{
+	guest_pmi_init();
+	wrmsr(MSR_EXT_LVT, APIC_DM_NMI);
+
+	for (int i = 0; i < NR_SAMPLES; i++) {
+		wrmsr(MSR_AMD64_IBSOPCTL, IBS_EVERY_OPS(144));
+		while (!(rdmsr(MSR_AMD64_IBSOPCTL) & IBS_OP_VALID))
+			;
+		wrmsr(MSR_AMD64_IBSOPCTL, 0);
+		guest_slow_exit();
+	}
+	GUEST_DONE();
+}
+
+/* The host must know each NMI that it gets of these, or else its log shows it. */
+TEST(stopped_before_nmi)
+{
+	vpmu_finish(svm_pmu_create(guest_stop_and_exit));
 }
 
 static void guest_sample_quietly(void)
@@ -234,6 +270,9 @@ static void guest_sample_track(void)
 		for (int i = 0; i < 10 * PERIOD / AMD_TRACK_JUMPS; i++)
 			amd_run_track(TRACK_A);
 		GUEST_ASSERT(guest_pmi.count >= before + 10);
+
+		/* Hide that there has been a sample. */
+		wrmsr(MSR_AMD64_IBSOPRIP, 0);
 	}
 }
 

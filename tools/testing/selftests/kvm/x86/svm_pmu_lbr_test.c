@@ -9,6 +9,7 @@
 #define FROZEN		(GLOBAL_STATUS_LBR_FRZ | GLOBAL_STATUS_CTR_FRZ)
 #define SMRAM_GPA	0x1000000
 #define NR_ROUNDS	2000
+#define NR_EXITS	40
 
 /* What the selftests' struct vmcb lacks. */
 #define VMCB_DBG_EXTN_CFG(vmcb)	(*(u64 *)((void *)&(vmcb)->save + 0x298))
@@ -320,7 +321,7 @@ static void guest_run_tracks(bool has_stack, u64 debugctl)
 
 	for (;;) {
 		GUEST_SYNC(0);
-		for (int i = 0; i < NR_ROUNDS; i++) {
+		for (int i = 0; i < NR_EXITS; i++) {
 			guest_run_track(TRACK_A);
 			guest_slow_exit();
 			if (has_stack)
@@ -376,12 +377,16 @@ static void run_beside_host(bool has_stack, u64 debugctl)
 	vcpu_args_set(vcpu, 2, has_stack, debugctl);
 	vpmu_run_to(&vcpu, 0);
 	start_host_lbrs(&sampler);
-	amd_run_track(TRACK_HOST);
-	vpmu_run_to(&vcpu, 0);
+
+	/* A task switch empties the host's stack, so fill it often. */
+	for (int i = 0; i < NR_ROUNDS / NR_EXITS; i++) {
+		amd_run_track(TRACK_HOST);
+		vpmu_run_to(&vcpu, 0);
+	}
 	percent = check_host_lbrs(&sampler);
 
 	/* A mediated PMU schedules the host's event out, which may empty its stack. */
-	TEST_ASSERT(percent >= 10 || kvm_is_mediated_pmu_enabled(),
+	TEST_ASSERT(percent >= 50 || kvm_is_mediated_pmu_enabled(),
 		    "Only %d%% of the host's samples have kept its branches", percent);
 	kvm_vm_free(vcpu->vm);
 }
@@ -396,6 +401,7 @@ TEST(host_beside_last_branch)
 	run_beside_host(false, DEBUGCTLMSR_LBR);
 }
 
+/* The host's overflows just before a VMRUN must not freeze the guest's LBRs. */
 TEST(host_beside_stack)
 {
 	run_beside_host(true, 0);
