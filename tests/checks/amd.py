@@ -23,7 +23,7 @@ MIN_LATENCY = 128
 
 def pipeline_shares(result, name):
     shares = {metric: float(share) for share, metric in
-              re.findall(r",([\d.]+),(?:%\w+ +)?([a-z_]+)$", result.text(name), re.M)}
+              re.findall(r",([\d.]+),%\w* +([a-z_]+)$", result.text(name), re.M)}
     expect(len(shares) == NR_SHARES[name[:2]], f"{name} has the shares {shares}")
     return shares
 
@@ -99,7 +99,7 @@ def ibs_c2c(result):
     return chase_loads(result)
 
 
-@check(f"perf record -d -W -e ibs_op/ldlat={MIN_LATENCY}/ -c 1000 chase 100000")
+@check(f"perf record -d -W -e ibs_op/ldlat={MIN_LATENCY}/ -c 256 chase 100000")
 def ibs_ldlat(result):
     """The chase's own loads are faster, and must not show."""
     weights = [int(line.split()[0]) for line in perf_script(result, "weight,ip").splitlines()]

@@ -4,6 +4,7 @@ import re
 
 from harness.common import expect
 from harness.perf_check import check, counts, perf_script
+from harness.table import AMD_CPUS
 from harness.workload import Workload
 
 LOOP_ROUND = {"instructions:u": 10, "branches:u": 1}
@@ -41,8 +42,8 @@ def record(result):
     places = [loop.function(int(ip, 16)) for ip in perf_script(result, "ip").split()]
     wanted = 200000 * LOOP_ROUND["instructions:u"] // 10007
     expect(len(places) == wanted, f"{len(places)} samples, not {wanted}")
-    # Skid can carry a sample into an interrupt handler.
-    expect(places.count("main_loop") >= wanted - 2,
+    # Skid can carry a sample into an interrupt handler, and on AMD so can a virtual NMI.
+    expect(places.count("main_loop") >= wanted - (4 if result.cpu in AMD_CPUS else 2),
            f"only {places.count('main_loop')} of {wanted} samples are in the loop")
 
 

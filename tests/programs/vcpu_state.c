@@ -90,12 +90,20 @@ static const struct write {
 	{ 0x38f, 1, 0, 0x70000000f, 0 },
 	{ 0x38f, 1, 0, 0x1000f000000ff, 0 },
 	{ 0x38f, 1, 0, 0x77000000ff, 0 },
-	{ 0xc0000303, 1, 0, 0x400000000000008, 0 },	/* freeze AMD's LBRs */
-	{ 0xc0010300, 8, 1, 0x7000, 8 },		/* some of their records */
+	{ 0xc0010300, 8, 1, 0x7000, 8 },		/* AMD's LBRs */
 	{ 0xc0011030, 2, 3, 0x1234, 1 },		/* IBS, disabled */
 	{ 0xc0011034, 5, 1, 0x9000, 8 },
 	{ 0xc001103b, 2, 1, 0xa000, 8 },
 	{ 0xc0000301, 1, 0, 0x3f, 0 },
+};
+
+/*
+ * The guest has no x2APIC to reach AMD's extended LVT by, and stock KVM would let
+ * it freeze LBRs that it lacks.  KVM refuses what the vCPU doesn't have.
+ */
+static struct kvm_msr_entry by_vmm[] = {
+	{ .index = MSR_AMD_EXT_LVT, .data = 0x10400 },
+	{ .index = MSR_AMD_STATUS, .data = 0x400000000000009 },
 };
 
 /* The PMU's MSRs, which the guest must read as they were saved. */
@@ -215,12 +223,11 @@ static void save(void)
 	for (const struct write *write = after_loop; write < END(after_loop); write++)
 		guest_writes(write);
 
-	/* This guest has no x2APIC.  KVM refuses the entry if the vCPU lacks it. */
-	access_msr(vm.vcpu, KVM_SET_MSRS,
-		   &(struct kvm_msr_entry){ .index = MSR_AMD_EXT_LVT, .data = 0x10400 });
-
 	if (!(get_msr(vm.vcpu, is_amd() ? MSR_AMD_STATUS : MSR_GLOBAL_STATUS) & 1))
 		errx(1, "the guest's counter did not overflow");
+
+	for (struct kvm_msr_entry *e = by_vmm; e < END(by_vmm); e++)
+		access_msr(vm.vcpu, KVM_SET_MSRS, e);
 
 	must(ioctl(vm.vcpu, KVM_GET_CPUID2, &cpuid));
 	for (struct kvm_cpuid_entry2 *e = cpuid.entries; e < cpuid.entries + cpuid.header.nent; e++)

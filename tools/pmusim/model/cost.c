@@ -211,7 +211,8 @@ void pmu_cost_insn(struct pmu_pipeline *pipe, unsigned int width,
 	/* The emulated TSC ticks once for each instruction. */
 	events[PMU_EV_REF_CYCLES] = 1;
 	events[PMU_EV_LOADS_OR_STORES] = insn->loads || insn->stores;
-	events[PMU_EV_RETIRING] = 1 + (insn->loads && insn->stores);
+	events[PMU_EV_LOADS_AND_STORES] = insn->loads && insn->stores;
+	events[PMU_EV_RETIRING] = 1 + events[PMU_EV_LOADS_AND_STORES];
 	events[PMU_EV_BACKEND_BOUND] = DEPENDENCY_SLOTS;
 
 	cost->fetch_level = fetch(&step, insn->ip);

@@ -306,9 +306,19 @@ TEST(lvt_entry)
 	vpmu_finish(vcpu);
 }
 
+extern char halt_start[], halt_end[];
+
+/* A PMI that comes before HLT would be slept through on any CPU. */
+static void guest_skip_halt(struct ex_regs *regs)
+{
+	if (regs->rip >= (u64)halt_start && regs->rip < (u64)halt_end)
+		regs->rip = (u64)halt_end;
+}
+
 static void guest_overflow_and_halt(void)
 {
 	guest_pmi_init();
+	guest_pmi.hook = guest_skip_halt;
 	wrmsr(AMD_CTL(0), AMD_BRANCHES | ARCH_PERFMON_EVENTSEL_INT);
 	x2apic_write_reg(APIC_TDCR, 0xb);
 	x2apic_write_reg(APIC_LVTT, TIMER_VECTOR);
@@ -318,16 +328,12 @@ static void guest_overflow_and_halt(void)
 
 		x2apic_write_reg(APIC_TMICT, 100000000);
 		wrmsr(AMD_STATUS_CLR, ~0ull);
-
-		/* Overflow, and halt unless the PMI has come already. */
 		wrmsr(AMD_CTR(0), -loops & AMD_COUNTER_MASK);
-		asm volatile("loop .; cmp %1, %2; je 1f; sti; hlt; cli; 1:"
-			     : "+c"(loops) : "r"(i), "m"(guest_pmi.count) : "memory", "cc");
+		asm volatile("halt_start: loop .; sti; hlt; halt_end: cli"
+			     : "+c"(loops) : : "memory");
+		__GUEST_ASSERT(!nr_vectors, "Only the timer woke the guest");
 		guest_pmi_wait(i);
 	}
-
-	/* A PMI between the check and HLT is slept through on any CPU, but not often. */
-	__GUEST_ASSERT(nr_vectors <= 10, "Only the timer woke the guest, %lu times", nr_vectors);
 	GUEST_DONE();
 }
 
