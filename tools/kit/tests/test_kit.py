@@ -193,10 +193,10 @@ def test_what_the_parameter_breaks_is_named(kit, host, setting, remedy):
 @pytest.mark.parametrize("facts, text", [
     ({}, "running:\n  None.(?s:.*)No process holds one"),
     ({"stats": None}, "be root and mount debugfs(?s:.*)No process that you may inspect"),
-    ({"running1": "7 5 0 2 2 2 0 2 my vmm"},
+    ({"running1": "7 5 0 2 2 2 0 2 0 my vmm"},
      r"7 \(my vmm\): mediated, extended, PerfMon version 5, LBR, PEBS\n +It keeps perf"),
-    ({"running1": "7 2 1 0 0 0 0 0 a"}, r"7 \(a\): perf-backed, PerfMon version 2\n\n"),
-    ({"running1": "7 0 0 0 0 0 0 0 a"}, r"7 \(a\): no PMU\n\n"),
+    ({"running1": "7 2 1 0 0 0 0 0 0 a"}, r"7 \(a\): perf-backed, PerfMon version 2\n\n"),
+    ({"running1": "7 0 0 0 0 0 0 0 0 a"}, r"7 \(a\): no PMU\n\n"),
     ({"event1": "9 -1 an agent"}, r"9 \(an agent\) has one for the whole system.\n +It keeps"),
     ({"event1": "9 -1 a", "skip_guests": 1}, "whole system.\n +It skips"),
     ({"event1": "9 -1 a", "event2": "10 11 perf"}, r"10 \(perf\) has one for process 11"),

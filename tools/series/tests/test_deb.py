@@ -33,14 +33,20 @@ def test_a_config_is_used_as_it_is_however_it_was_saved(box, config):
     assert "Setting" not in output
 
 
+def test_a_config_for_amd_alone_stays_so(box):
+    config = HOST.replace("INTEL", "AMD")
+    assert "Setting" not in deb(box, config + "# CONFIG_CPU_SUP_INTEL is not set\n")
+    assert "CONFIG_KVM_AMD=m" in packaged(box) and "KVM_INTEL" not in packaged(box)
+
+
 def test_what_a_host_cannot_do_without_is_changed_aloud(box):
     own = f'CONFIG_SYSTEM_REVOCATION_KEYS="{box.tmp}/.gitconfig"\n'
     without_kvm = HOST.replace("CONFIG_KVM=m\nCONFIG_KVM_INTEL=m", "# CONFIG_KVM is not set")
     output = deb(box, without_kvm + 'CONFIG_SYSTEM_TRUSTED_KEYS="debian/canonical-certs.pem"\n'
                  + 'CONFIG_MODULE_SIG_KEY="/no/such.pem"\nCONFIG_LOCALVERSION="-My_Host"\n'
                  + "CONFIG_UNKNOWN=y\n" + own)
-    for line in ("CONFIG_KVM=m", "CONFIG_KVM_INTEL=m", 'CONFIG_SYSTEM_TRUSTED_KEYS=""',
-                 'CONFIG_MODULE_SIG_KEY="certs/signing_key.pem"',
+    for line in ("CONFIG_KVM=m", "CONFIG_KVM_INTEL=m", "CONFIG_KVM_AMD=m",
+                 'CONFIG_SYSTEM_TRUSTED_KEYS=""', 'CONFIG_MODULE_SIG_KEY="certs/signing_key.pem"',
                  'CONFIG_LOCALVERSION="-my-host"'):
         assert f"{line}\n" in packaged(box)
         assert f"Setting {line}: " in output
@@ -52,9 +58,10 @@ def test_what_a_host_cannot_do_without_is_changed_aloud(box):
     ("Dear Sam,\n", "my $config:1: expected CONFIG_NAME=VALUE"),
     ("CONFIG_ARM64=y\n", "lacks CONFIG_X86_64=y"),
     (gzip.compress(HOST.encode())[:-20], "it is damaged"),
-    (HOST + "# CONFIG_CPU_SUP_INTEL is not set\n", "CPU_SUP_INTEL off"),
+    (HOST + "# CONFIG_CPU_SUP_INTEL is not set\n# CONFIG_CPU_SUP_AMD is not set\n",
+     "CPU_SUP_AMD off"),
     (HOST + "CONFIG_NO_APIC=y\n", "something that CONFIG_KVM depends"),
-], ids=["letter", "arm64", "cut short", "no intel", "no apic"])
+], ids=["letter", "arm64", "cut short", "no vendor", "no apic"])
 def test_a_bad_config_names_the_cause_and_keeps_the_last_package(box, config, cause):
     deb(box, HOST)
     deb(box, config, fails=cause)
