@@ -55,6 +55,7 @@ def boot(cpu: str, kernel: Path, rows: list[Row], profile: bool) -> Path:
     words = [f"--cpu={cpu}", *machine.options(), "--marks=marks",
              # Debian's QEMU gives a guest on AMD neither PerfMonV2 nor what the series adds.
              *["--qemu=patched"] * (cpu in AMD_CPUS),
+             *["--guest-cpu=host"] * (cpu in AMD_CPUS and not machine.extended),
              *["--out=."] * (machine.guests == 1), *["--profile=profile"] * profile,
              "--", "sh", "-c", script(rows)]
     kept = CACHE / digest(words, kernel)
