@@ -88,7 +88,8 @@ void ibs_load(struct pmu *pmu, enum pmu_ibs_reg reg, uint64_t val)
 
 	pmu->ibs.reg[reg] = val & valid_bits(pmu, reg);
 	if (reg == IBS_FETCH_CTL)
-		pmu->ibs.fetches = val & FETCH_RANDOMIZE ? pmu_random(pmu) % (1 << PERIOD_SHIFT) : 0;
+		pmu->ibs.fetches = val & FETCH_RANDOMIZE ?
+				   pmu_random(pmu) % (1 << PERIOD_SHIFT) : 0;
 }
 
 enum pmu_msr_result ibs_msr(struct pmu *pmu, struct msr_access *acc)

@@ -44,7 +44,8 @@ void uncore_count(struct pmu *pmu, const struct pmu_cost *cost)
 {
 	for (unsigned int i = 0; i < PMU_NR_L3_COUNTERS; i++) {
 		if (counts_lookups(pmu->l3[i].evtsel))
-			pmu->l3[i].value = (pmu->l3[i].value + cost->events[PMU_EV_LLC_REFERENCES]) &
-					   COUNTER_MASK;
+			pmu->l3[i].value =
+				(pmu->l3[i].value + cost->events[PMU_EV_LLC_REFERENCES]) &
+				COUNTER_MASK;
 	}
 }
