@@ -94,25 +94,14 @@ int svm_lbr_set_msr(struct kvm_vcpu *vcpu, struct msr_data *msr_info)
 
 void svm_lbr_recalc_intercepts(struct kvm_vcpu *vcpu)
 {
-	bool intercept = !vcpu_to_lbr(vcpu)->is_passed_through;
+	bool intercept = !vcpu_to_lbr(vcpu)->in_use;
 	int i;
+
+	vcpu_to_lbr(vcpu)->is_passed_through = !intercept;
 
 	svm_set_intercept_for_msr(vcpu, MSR_AMD64_LBR_SELECT, MSR_TYPE_RW, intercept);
 	for (i = 0; i < NR_LBR_RECORD_MSRS; i++)
 		svm_set_intercept_for_msr(vcpu, MSR_AMD_SAMP_BR_FROM + i, MSR_TYPE_RW, intercept);
-}
-
-/* Tighten them at once, as userspace may put the vCPU into L2 before the next VMRUN. */
-static void update_intercepts(struct kvm_vcpu *vcpu)
-{
-	struct svm_lbr *lbr = vcpu_to_lbr(vcpu);
-
-	if (lbr->is_passed_through == lbr->in_use)
-		return;
-
-	lbr->is_passed_through = lbr->in_use;
-	svm_lbr_recalc_intercepts(vcpu);
-	vmcb_mark_dirty(to_svm(vcpu)->vmcb, VMCB_LBR);
 }
 
 /*
@@ -126,7 +115,7 @@ void svm_lbr_cleanup(struct kvm_vcpu *vcpu)
 
 	if (!lbr->dbg_extn_cfg && !lbr->was_used && !is_guest_mode(vcpu)) {
 		lbr->in_use = false;
-		update_intercepts(vcpu);
+		kvm_make_request(KVM_REQ_RECALC_INTERCEPTS, vcpu);
 	}
 
 	lbr->was_used = false;
@@ -137,7 +126,7 @@ void svm_lbr_reset(struct kvm_vcpu *vcpu)
 	struct svm_lbr *lbr = vcpu_to_lbr(vcpu);
 
 	*lbr = (struct svm_lbr) { .is_passed_through = lbr->is_passed_through };
-	update_intercepts(vcpu);
+	kvm_make_request(KVM_REQ_RECALC_INTERCEPTS, vcpu);
 }
 
 /* A mediated PMU that is in hardware has its freeze there too, and can lift it there. */
@@ -150,14 +139,19 @@ static bool is_recording(struct kvm_vcpu *vcpu)
 void svm_lbr_enter(struct kvm_vcpu *vcpu)
 {
 	struct vmcb_save_area *save = &to_svm(vcpu)->vmcb->save;
+	bool had_lbrv = svm_has_lbrv(to_svm(vcpu));
 	struct svm_lbr *lbr = vcpu_to_lbr(vcpu);
 
-	update_intercepts(vcpu);
 	/* Such a guest always has LBR virtualization, with state that KVM can't see. */
 	if (is_sev_es_guest(vcpu))
 		return;
 
 	svm_update_lbrv(vcpu);
+	if (had_lbrv != svm_has_lbrv(to_svm(vcpu)))
+		vmcb_mark_dirty(to_svm(vcpu)->vmcb, VMCB_LBR);
+
+	if (lbr->is_passed_through != lbr->in_use)
+		svm_lbr_recalc_intercepts(vcpu);
 
 	save->dbg_extn_cfg = is_recording(vcpu) ? DBG_EXTN_CFG_LBRV2EN : 0;
 	if (lbr->in_use)
