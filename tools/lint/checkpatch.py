@@ -33,7 +33,10 @@ def checkpatch(what: str, patches: dict[str, Path], fault: Path, cwd: Path,
     results = {}
     for name, path in patches.items():
         report = reports.get(str(path), "\n".join(["it was not checked:", *output[-5:]]))
-        clean = re.match(r"total: 0 errors, 0 warnings, 0 checks, [1-9]", report)
+        # A new line of this table has to look like all the others.
+        known = len(re.findall(r"^arch/x86/include/asm/cpufeatures.h:\d+: CHECK:SPACING",
+                               report, re.M))
+        clean = re.search(rf"^total: 0 errors, 0 warnings, {known} checks, [1-9]", report, re.M)
         results[f"checkpatch {name}"] = [] if clean else [
             line for line in report.partition("\ntotal: ")[0].split("\n") if line]
     return planted(f"checkpatch of {what}", "CHECK:SPACING",

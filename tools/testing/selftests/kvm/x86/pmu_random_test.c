@@ -903,7 +903,8 @@ static void report(void)
 
 static void help(int status)
 {
-	fprintf(status ? stderr : stdout, "usage: %s [-d|-m] [-s SEED] [-n OPERATIONS] [-g PERCENT]\n"
+	fprintf(status ? stderr : stdout,
+		"usage: %s [-d|-m] [-s SEED] [-n OPERATIONS] [-g PERCENT]\n"
 		"  -d  use VMs that don't ask for the extended PMU\n"
 		"  -m  mix the two modes, also by migration\n"
 		"  -s  the first life's seed (default: the library's random seed)\n"

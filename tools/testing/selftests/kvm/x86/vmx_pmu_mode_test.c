@@ -89,7 +89,8 @@ TEST_F(mode, enumeration)
 	kvm_use_extended_pmu(false);
 	if (!get_kvm_intel_param_bool("enable_extended_pmu")) {
 		ASSERT_EQ(!!(kvm_perf_caps() & PERF_CAP_LBR_FMT),
-			  !variant->mediated && host_has_lbr() && !this_cpu_has(X86_FEATURE_ARCH_LBR));
+			  !variant->mediated && host_has_lbr() &&
+			  !this_cpu_has(X86_FEATURE_ARCH_LBR));
 		ASSERT_TRUE(!variant->mediated || !PEBS_FORMAT(kvm_perf_caps()));
 	}
 }

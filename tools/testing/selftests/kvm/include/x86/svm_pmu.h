@@ -110,4 +110,8 @@ void host_sampler_close(struct host_sampler *sampler);
 /* The perf_event_attr.type of a PMU.  Skips if the host has no such PMU. */
 u32 host_pmu_type(const char *name);
 
+/* For the library's own use. */
+void amd_tracks(void);
+void amd_call_as_user(void *function);
+
 #endif /* SELFTEST_KVM_SVM_PMU_H */

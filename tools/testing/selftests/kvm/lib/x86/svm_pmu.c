@@ -16,9 +16,6 @@
 	".endr\n"						\
 	"ret\n"
 
-void amd_tracks(void);
-void amd_call_as_user(void *function);
-
 asm(".pushsection .text\n"
 	".balign 4096\n"
 	"amd_tracks:\n"
