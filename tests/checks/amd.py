@@ -6,7 +6,7 @@ import statistics
 from checks import runner
 from checks.lbr import MIN_SAMPLES, judge_any_branch
 from checks.pebs import (LOOP_ROUND, chase_array, chase_load, in_main_loop, like_host,
-                         precise_ips)
+                         precise_ips, share_on_load)
 from checks.qemu import READ_CLOCKS, migrate_unchanged, time_after
 from harness.common import expect
 from harness.perf_check import check, perf_script
@@ -63,11 +63,7 @@ def ibs_fetch(result):
 
 @like_host("perf record -e cycles:p chase 2000000", percent=15)
 def ibs_cycles(result):
-    ips = in_main_loop(Workload("chase"), precise_ips(result))
-    on_load = ips.count(chase_load())
-    expect(on_load >= max(MIN_SAMPLES, 0.85 * len(ips)),
-           f"only {on_load} of the loop's {len(ips)} samples are on its load")
-    return {"percent on the load": round(100 * on_load / len(ips))}
+    return share_on_load(result)
 
 
 def chase_loads(result):

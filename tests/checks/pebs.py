@@ -65,14 +65,18 @@ def chase_load():
                 and insn.target < address)
 
 
-@like_host("perf record -e cycles:ppp chase 2000000", percent=15)
-def precise_cycles(result):
+def share_on_load(result):
     """Skid would blame the instructions after the load that takes the time."""
     ips = in_main_loop(Workload("chase"), precise_ips(result))
     on_load = ips.count(chase_load())
     expect(on_load >= max(MIN_SAMPLES, 0.85 * len(ips)),
            f"only {on_load} of the loop's {len(ips)} samples are on its load")
     return {"percent on the load": round(100 * on_load / len(ips))}
+
+
+@like_host("perf record -e cycles:ppp chase 2000000", percent=15)
+def precise_cycles(result):
+    return share_on_load(result)
 
 
 @like_host("perf record -e cycles:ppp -b branches 400000", percent=5)
